@@ -35,7 +35,7 @@ ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
 
 def extension(name, source, flags=(), macros=()):
     return Extension(
-        f"fgraph._native.{name}",
+        name,
         [str(source)],
         include_dirs=[".", np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), *macros],
@@ -55,7 +55,7 @@ def variants(source):
                 stub.parent.mkdir(parents=True, exist_ok=True)
                 stub.write_text(f'include "{source.as_posix()}"\n')
             macros = [("FGRAPH_SINGLE", str(int(dtype == "float32"))), ALWAYS_INLINE]
-            yield extension(name, stub, flags, macros)
+            yield extension(f"fgraph._native.{name}", stub, flags, macros)
 
 
 def extensions():
@@ -63,7 +63,9 @@ def extensions():
         if source.stem in HOT_MODULES:
             yield from variants(source)
         else:
-            yield extension(source.stem, source)
+            yield extension(f"fgraph._native.{source.stem}", source)
+    for source in sorted(Path("vision").rglob("*.pyx")):
+        yield extension(".".join(source.with_suffix("").parts), source, ["-fno-trapping-math"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Bytes to and from files: compression by extension, a size limit, and atomic writes."""
+"""Bytes to and from files: compression by extension, a size limit, and atomic writes.
+
+This module is public, for clients that have files of their own.
+"""
 
 import bz2
 import gzip

@@ -1,0 +1,1 @@
+"""Images to factor graphs, and back to labelled images."""

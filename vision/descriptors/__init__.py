@@ -1,0 +1,5 @@
+"""Ways to describe a patch by numbers."""
+
+from vision.descriptors.base import Descriptor
+
+__all__ = ["Descriptor"]

@@ -1,0 +1,38 @@
+"""The part that describes patches by numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from vision._types import Array
+from vision.part import Part
+from vision.patches import Patches
+from vision.picture import Picture, as_picture
+
+
+class Descriptor(Part, ABC):
+    """One that has something to learn, without labels, overrides `sample` and `learn`."""
+
+    def fit(self, images: Iterable[Any], patches: Iterable[Patches]) -> Self:
+        rng, all_patches = np.random.default_rng(0), list(patches)
+        pairs = zip(map(as_picture, images), all_patches, strict=True)
+        self.learn([self.sample(*pair, len(all_patches), rng) for pair in pairs])
+        return self
+
+    def __call__(self, image: Any, patches: Patches) -> Array:
+        return self.describe(as_picture(image), patches)
+
+    def sample(
+        self, picture: Picture, patches: Patches, n_images: int, rng: np.random.Generator
+    ) -> Any:
+        """The little that `learn` needs from one of `n_images` images. Must not change `self`."""
+        return None
+
+    def learn(self, samples: Sequence[Any]) -> None:
+        """Sets attributes, whose names end with an underscore, from every image's sample."""
+
+    @abstractmethod
+    def describe(self, picture: Picture, patches: Patches) -> Array:
+        """Finite float32 shaped (patches, d). Must not change `self`."""
