@@ -1,73 +1,116 @@
 """An image's patches, and the part that makes them."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from vision._types import Array
-from vision.part import Part
-from vision.picture import Picture, as_picture
+from vision.errors import VisionError
+from vision.part import Part, check_count
+from vision.patches import _regions
+from vision.patches.adjacency import Adjacency
+from vision.picture import MAX_PIXELS, Picture, as_picture
+
+_GAPS = "labels must run from 0 without gaps; from_labels renumbers any others"
 
 
 class Patches:
     """`labels` is int32 shaped (height, width): each pixel's patch, from 0 to `count` - 1.
 
-    Every patch owns a pixel. Where patches overlap, `support` weighs the pixels that describe each,
-    shaped (count, height * width). Patches around points keep those in `centres`.
+    Every patch owns a pixel: `areas` counts them, and `centres` holds their mean row and column.
+    Where patches overlap, `support` weighs the pixels that describe each, shaped
+    (count, height * width). Patches around points are given those as `centres`, and are
+    `around_points`.
     """
 
     def __init__(
         self, labels: Array, support: csc_array | None = None, centres: Array | None = None
     ) -> None:
-        self.labels, self.support, self._centres = labels, support, centres
+        labels = checked_labels(labels)
         self.count = int(labels.max()) + 1
+        if labels.min() < 0 or self.count > labels.size:
+            raise VisionError(_GAPS)
+        # A private, frozen copy, because the kernels trust it.
+        self.labels: Array = np.array(labels, np.int32, order="C")
+        self.labels.flags.writeable = False
+        moments = _regions.moments(self.labels, self.count)
+        self.areas: Array = moments[:, 0].copy()
+        if not self.areas.all():
+            raise VisionError(_GAPS)
+        self.around_points = centres is not None
+        if centres is None:
+            centres = moments[:, 1:] / moments[:, :1]
+        self.centres: Array = _shaped("centres", centres, (self.count, 2)).astype(np.float32)
+        self.support = None if support is None else self._checked_support(support)
+        self._adjacency: Adjacency | None = None
 
-    @cached_property
-    def areas(self) -> Array:
-        """The pixels that each patch owns."""
-        return np.bincount(self.labels.ravel(), minlength=self.count)
-
-    @cached_property
-    def centres(self) -> Array:
-        """Rows and columns, shaped (count, 2)."""
-        if self._centres is not None:
-            return self._centres
-        return self.mean(np.dstack(np.indices(self.labels.shape, np.float32)))
+    @property
+    def adjacency(self) -> Adjacency:
+        if self._adjacency is None:
+            self._adjacency = Adjacency(self.labels, self.count)
+        return self._adjacency
 
     def mean(self, values: Array) -> Array:
-        """Each patch's mean of float32 values shaped (height, width, d), shaped (count, d)."""
-        weights = self._weights()
-        sums: Array = weights @ values.reshape(self.labels.size, -1)
-        return (sums / weights.sum(axis=1)[:, None]).astype(np.float32)
+        """Each patch's mean of values shaped (height, width, d), as float32 shaped (count, d)."""
+        values = _shaped("values", values, self.labels.shape + np.shape(values)[2:3])
+        rows = np.ascontiguousarray(values, np.float32).reshape(self.labels.size, -1)
+        if self.support is None:
+            sums, totals = _regions.sums(self.labels.ravel(), rows, self.count), self.areas
+        else:
+            sums, totals = self.support @ rows, self.support.sum(axis=1)
+        means: Array = (sums / totals[:, None]).astype(np.float32)
+        return means
 
     def histogram(self, bins: Array, n_bins: int, weights: Array | None = None) -> Array:
         """Each patch's summed `weights` by bin, shaped (count, n_bins). A bin of -1 is left out."""
-        flat = bins.ravel()
-        values = (flat >= 0) * (np.float32(1) if weights is None else weights.ravel())
-        pixels = csc_array(
-            (values, np.maximum(flat, 0), np.arange(flat.size + 1)), (n_bins, flat.size)
-        )
-        sums: Array = (self._weights() @ pixels.T).toarray().astype(np.float32)
-        return sums
+        if weights is not None:
+            weights = np.ascontiguousarray(self._per_pixel("weights", weights), np.float32)
+        flat, totals = self._bins("bins", bins, n_bins), np.zeros((self.count, n_bins))
+        if self.support is None:
+            _regions.histogram(flat, weights, self.labels.ravel(), None, None, totals)
+        else:
+            owners = self.support.indices.astype(np.int32, copy=False)
+            starts = self.support.indptr.astype(np.int64, copy=False)
+            _regions.histogram(flat, weights, owners, starts, self.support.data, totals)
+        return totals.astype(np.float32)
 
     def class_counts(self, mask: Array, n_classes: int) -> Array:
         """The owned pixels of each class, shaped (count, n_classes + 1); unlabelled come last."""
-        cells = self.labels * np.int64(n_classes + 1) + mask % (n_classes + 1)
-        counts = np.bincount(cells.ravel(), minlength=self.count * (n_classes + 1))
-        return counts.reshape(self.count, n_classes + 1)
+        flat, totals = (
+            self._bins("the mask", mask, n_classes),
+            np.zeros((self.count, n_classes + 1)),
+        )
+        _regions.histogram(flat, None, self.labels.ravel(), None, None, totals)
+        totals[:, -1] = self.areas - totals.sum(axis=1)
+        return totals.astype(np.int64)
 
     def paint(self, values: Array) -> Array:
         """Each pixel gets its patch's row of `values`."""
+        values = _shaped("values", values, (self.count, *np.shape(values)[1:]))
         return values.take(self.labels, axis=0)
 
-    def _weights(self) -> csc_array:
-        if self.support is not None:
-            return self.support
-        n = self.labels.size
-        return csc_array((np.ones(n, np.float32), self.labels.ravel(), np.arange(n + 1)))
+    def _per_pixel(self, name: str, values: Array) -> Array:
+        """`values` flattened, if they are not flat already."""
+        shape = (self.labels.size,) if np.ndim(values) == 1 else self.labels.shape
+        return _shaped(name, values, shape).ravel()
+
+    def _bins(self, name: str, bins: Array, n_bins: int) -> Array:
+        check_count("the number of bins or classes", n_bins, most=2**31 - 1)
+        flat = self._per_pixel(name, bins)
+        if flat.dtype.kind not in "biu" or flat.min() < -1 or flat.max() >= n_bins:
+            raise VisionError(f"{name} must hold whole numbers from -1 to {n_bins - 1}")
+        return np.ascontiguousarray(flat, np.int32)
+
+    def _checked_support(self, support: csc_array) -> csc_array:
+        support = csc_array(support, dtype=np.float32)
+        if support.shape != (self.count, self.labels.size):
+            raise VisionError(
+                f"support must be shaped {(self.count, self.labels.size)}, not {support.shape}"
+            )
+        support.check_format()
+        return support
 
 
 class Patcher(Part, ABC):
@@ -84,3 +127,20 @@ def majority(counts: Array) -> Array:
     """Each patch's commonest class, from `class_counts`; -1 where unlabelled pixels are."""
     best = counts.argmax(axis=1)
     return np.where(best == counts.shape[1] - 1, -1, best)
+
+
+def checked_labels(labels: Any) -> Array:
+    array = np.asarray(labels)
+    if array.dtype.kind not in "biu" or array.ndim != 2 or not 0 < array.size <= MAX_PIXELS:
+        raise VisionError(
+            f"labels must be whole numbers shaped (height, width), at most {MAX_PIXELS:,} of them, "
+            f"not {array.dtype} shaped {array.shape}"
+        )
+    return array
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(values)
+    if array.shape != shape:
+        raise VisionError(f"{name} must be shaped {shape} for these patches, not {array.shape}")
+    return array

@@ -1,0 +1,14 @@
+from vision._types import Array
+
+def slic_sweep(
+    colours: Array,
+    rows: Array,
+    columns: Array,
+    scale: float,
+    stride: int,
+    phase: int,
+    reach: int,
+    centres: Array,
+    labels: Array | None,
+    sums: Array | None,
+) -> None: ...

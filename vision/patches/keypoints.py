@@ -1,0 +1,57 @@
+"""SIFT keypoints, and a patch around each."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from vision._types import Array
+from vision.patches.base import Patcher, Patches
+from vision.picture import Picture
+
+SIFT_PIXELS = 2_000_000  # its scale space takes about 250 bytes a pixel, so larger images shrink
+
+
+def sift_keypoints(picture: Picture) -> tuple[Array, Array]:
+    """Float32 positions shaped (n, 2), as whole rows and columns, and descriptors shaped (n, 128).
+
+    A position appears once for each of its orientations. Descriptors are OpenCV's, from 0 to 255.
+    Call it as `picture.shared(sift_keypoints)`.
+    """
+    grey = shrunk(cv2.convertScaleAbs(picture.grey, alpha=255), SIFT_PIXELS)
+    points, descriptors = cv2.SIFT.create().detectAndCompute(grey, None)
+    if not points:
+        return np.empty((0, 2), np.float32), np.empty((0, 128), np.float32)
+    found = np.asarray(cv2.KeyPoint.convert(points))[:, ::-1]
+    positions = np.floor((found + 0.5) * np.divide(picture.shape, grey.shape))
+    return positions.clip(0, np.subtract(picture.shape, 1)).astype(np.float32), descriptors
+
+
+def shrunk(image: Array, pixels: int) -> Array:
+    """The image, averaged down to about `pixels` if it has more."""
+    height, width = image.shape[:2]
+    scale = math.sqrt(pixels / (height * width))
+    if scale >= 1:
+        return image
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+@dataclass(eq=False)
+class InterestPoints(Patcher):
+    """A patch for each position in `sift_keypoints`, owning the pixels nearest to it.
+
+    The patches' `centres` are those positions, sorted. An image without keypoints is one patch.
+    """
+
+    def divide(self, picture: Picture) -> Patches:
+        from scipy.ndimage import distance_transform_edt
+
+        centres = np.unique(picture.shared(sift_keypoints)[0], axis=0)
+        if not len(centres):
+            return Patches(np.zeros(picture.shape, np.int32))
+        seeds = np.full(picture.shape, -1, np.int32)
+        seeds[tuple(centres.astype(np.intp).T)] = np.arange(len(centres))
+        nearest = distance_transform_edt(seeds < 0, return_distances=False, return_indices=True)
+        return Patches(seeds[tuple(nearest)], centres=centres)
