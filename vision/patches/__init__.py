@@ -1,8 +1,21 @@
 """Ways to divide an image into patches."""
 
+from vision.patches.adjacency import Adjacency
 from vision.patches.base import Patcher, Patches, majority
+from vision.patches.boundaries import boundary_probability
+from vision.patches.grid import Grid
 from vision.patches.keypoints import InterestPoints
 from vision.patches.regions import from_labels
 from vision.patches.slic import SLIC
 
-__all__ = ["SLIC", "InterestPoints", "Patcher", "Patches", "from_labels", "majority"]
+__all__ = [
+    "SLIC",
+    "Adjacency",
+    "Grid",
+    "InterestPoints",
+    "Patcher",
+    "Patches",
+    "boundary_probability",
+    "from_labels",
+    "majority",
+]

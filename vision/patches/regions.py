@@ -12,9 +12,8 @@ from vision.patches.base import Patches, checked_labels
 def from_labels(label_image: Any) -> Patches:
     """A patch for each 4-connected region of equal integers, numbered in reading order."""
     labels = checked_labels(label_image)
-    if not np.can_cast(labels.dtype, np.int32):
-        if labels.min() < -(2**31) or labels.max() >= 2**31:
-            labels = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+    if int(labels.min()) < -(2**31) or int(labels.max()) >= 2**31:
+        labels = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
     return Patches(_regions.components(np.ascontiguousarray(labels, np.int32))[0])
 
 

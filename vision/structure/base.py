@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
+from vision.errors import VisionError
 from vision.part import Part
 from vision.patches import Patches
 from vision.picture import Picture, as_picture
+from vision.structure.hierarchy import Hierarchy
 
 
 def _no_edges() -> Array:
@@ -23,13 +25,24 @@ class Links:
     edges: Array = field(default_factory=_no_edges)  # int32 shaped (n, 2)
     weak: Array = field(default_factory=_no_edges)
     edge_features: Array | None = None  # float32, a row per edge
+    hierarchy: Hierarchy | None = None
 
 
 class Structure(Part, ABC):
     """Chooses which patches depend on each other."""
 
     def __call__(self, image: Any, patches: Patches) -> Links:
-        return self.link(as_picture(image), patches)
+        picture = as_picture(image)
+        if picture.shape != patches.labels.shape:
+            raise VisionError(
+                f"the image has shape {picture.shape}, but the patches cover {patches.labels.shape}"
+            )
+        return self.link(picture, patches)
 
     @abstractmethod
     def link(self, picture: Picture, patches: Patches) -> Links: ...
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise VisionError(f"{name} is True or False, not {value!r}")
