@@ -3,6 +3,8 @@
 from vision.patches.adjacency import Adjacency
 from vision.patches.base import Patcher, Patches, majority
 from vision.patches.boundaries import boundary_probability
+from vision.patches.cartoons import Cartoon, cartoon
+from vision.patches.cuts import NormalisedCuts
 from vision.patches.grid import Grid
 from vision.patches.keypoints import InterestPoints
 from vision.patches.regions import from_labels
@@ -11,11 +13,14 @@ from vision.patches.slic import SLIC
 __all__ = [
     "SLIC",
     "Adjacency",
+    "Cartoon",
     "Grid",
     "InterestPoints",
+    "NormalisedCuts",
     "Patcher",
     "Patches",
     "boundary_probability",
+    "cartoon",
     "from_labels",
     "majority",
 ]

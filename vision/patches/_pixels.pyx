@@ -1,10 +1,11 @@
 # cython: wraparound=False
-"""The pixel loops of SLIC."""
+"""The pixel loops of SLIC and of anisotropic diffusion."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from vision.vectorised cimport vectorised
 
@@ -105,3 +106,60 @@ def slic_sweep(
                     y += stride
                 if block.n:
                     claim(&block, &centres[0, 0], label_out, sum_out)
+
+
+cdef vectorised add_squared_steps(
+    const float* plane, Py_ssize_t n, Py_ssize_t offset, float* squares
+) noexcept nogil:
+    cdef Py_ssize_t p
+    for p in range(n - offset):
+        squares[p] += (plane[p + offset] - plane[p]) * (plane[p + offset] - plane[p])
+
+
+cdef vectorised conduct(float* links, Py_ssize_t n, float share) noexcept nogil:
+    """Turns squared steps into conductances, times the largest stable time step."""
+    cdef Py_ssize_t p
+    cdef int32_t largest = 0  # floats that are not negative sort as their bits do, which vectorises
+    cdef float quarter = 0.25, k2
+    for p in range(n):
+        largest = max(largest, (<int32_t*>links)[p])
+    k2 = share * share * (<float*>&largest)[0] + <float>1e-12
+    for p in range(n):
+        links[p] = quarter * k2 / (k2 + links[p])
+
+
+cdef vectorised flow(
+    float* plane, const float* links, Py_ssize_t n, Py_ssize_t width, float* east, float* south
+) noexcept nogil:
+    """`east` and `south` are scratch, each preceded by a row of zeros."""
+    cdef Py_ssize_t p
+    for p in range(n - 1):
+        east[p] = links[p] * (plane[p + 1] - plane[p])
+    for p in range(n - width):
+        south[p] = links[n + p] * (plane[p + width] - plane[p])
+    for p in range(n):
+        plane[p] += east[p] - east[p - 1] + south[p] - south[p - width]
+
+
+def diffuse(float[:, :, ::1] planes, float share, Py_ssize_t iterations):
+    """Perona-Malik diffusion, in place, of planes that share one conductance.
+
+    That is 1 / (1 + (step / k)²) between neighbours, where k is `share` of the largest step.
+    """
+    cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2], n = height * width, c, y
+    cdef float[::1] links = np.empty(2 * n, np.float32)  # eastwards, then southwards
+    cdef float[:, ::1] flux = np.zeros((2, width + n), np.float32)
+    with nogil:
+        for _ in range(iterations):
+            memset(&links[0], 0, 2 * n * sizeof(float))
+            for c in range(planes.shape[0]):
+                add_squared_steps(&planes[c, 0, 0], n, 1, &links[0])
+                add_squared_steps(&planes[c, 0, 0], n, width, &links[n])
+            # A row's last pixel is no neighbour of the next row's first.
+            for y in range(height):
+                links[(y + 1) * width - 1] = 0
+            conduct(&links[0], 2 * n, share)
+            for y in range(height):
+                links[(y + 1) * width - 1] = 0
+            for c in range(planes.shape[0]):
+                flow(&planes[c, 0, 0], &links[0], n, width, &flux[0, width], &flux[1, width])

@@ -13,3 +13,13 @@ def histogram(
 def components(labels: Array) -> tuple[Array, Array]: ...
 def crossings(image: Array, count: int) -> tuple[Array, Array]: ...
 def absorb(edges: Array, kept: Array, colours: Array, areas: Array) -> Array: ...
+def refine_cut(
+    starts: Array,
+    neighbours: Array,
+    weights: Array,
+    volumes: Array,
+    groups: Array,
+    group_cuts: Array,
+    group_volumes: Array,
+    max_sweeps: int,
+) -> None: ...

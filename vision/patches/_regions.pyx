@@ -220,3 +220,55 @@ def absorb(
         for i in range(n):
             parent[i] = root(&parent[0], i)
     return result
+
+
+def refine_cut(
+    const int64_t[::1] starts,
+    const int32_t[::1] neighbours,
+    const double[::1] weights,
+    const double[::1] volumes,
+    int32_t[::1] groups,
+    double[::1] group_cuts,
+    double[::1] group_volumes,
+    int max_sweeps,
+):
+    """Moves single nodes of a CSR graph to neighbouring groups while the normalised cut falls."""
+    cdef int64_t[::1] sizes = np.bincount(groups).astype(np.int64)
+    cdef double[::1] ties = np.zeros(sizes.shape[0])  # the node's weight to each group
+    cdef Py_ssize_t i, k, moves
+    cdef int32_t home, other, best
+    cdef double degree, left, saved, change, least
+    with nogil:
+        for _ in range(max_sweeps):
+            moves = 0
+            for i in range(groups.shape[0]):
+                home = best = groups[i]
+                if sizes[home] == 1:
+                    continue
+                degree = 0
+                for k in range(starts[i], starts[i + 1]):
+                    ties[groups[neighbours[k]]] += weights[k]
+                    degree += weights[k]
+                left = group_cuts[home] - degree + 2 * ties[home]
+                saved = group_cuts[home] / group_volumes[home]
+                saved -= left / (group_volumes[home] - volumes[i])
+                least = saved - 1e-12
+                for k in range(starts[i], starts[i + 1]):
+                    other = groups[neighbours[k]]
+                    change = group_cuts[other] + degree - 2 * ties[other]
+                    change /= group_volumes[other] + volumes[i]
+                    change -= group_cuts[other] / group_volumes[other]
+                    if other != home and change < least:
+                        least, best = change, other
+                if best != home:
+                    groups[i], group_cuts[home] = best, left
+                    group_cuts[best] += degree - 2 * ties[best]
+                    group_volumes[home] -= volumes[i]
+                    group_volumes[best] += volumes[i]
+                    sizes[home] -= 1
+                    sizes[best] += 1
+                    moves += 1
+                for k in range(starts[i], starts[i + 1]):
+                    ties[groups[neighbours[k]]] = 0
+            if not moves:
+                break

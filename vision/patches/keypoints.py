@@ -1,6 +1,5 @@
 """SIFT keypoints, and a patch around each."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
@@ -8,6 +7,7 @@ import numpy as np
 
 from vision._types import Array
 from vision.patches.base import Patcher, Patches
+from vision.patches.planes import shrunk
 from vision.picture import Picture
 
 SIFT_PIXELS = 2_000_000  # its scale space takes about 250 bytes a pixel, so larger images shrink
@@ -26,16 +26,6 @@ def sift_keypoints(picture: Picture) -> tuple[Array, Array]:
     found = np.asarray(cv2.KeyPoint.convert(points))[:, ::-1]
     positions = np.floor((found + 0.5) * np.divide(picture.shape, grey.shape))
     return positions.clip(0, np.subtract(picture.shape, 1)).astype(np.float32), descriptors
-
-
-def shrunk(image: Array, pixels: int) -> Array:
-    """The image, averaged down to about `pixels` if it has more."""
-    height, width = image.shape[:2]
-    scale = math.sqrt(pixels / (height * width))
-    if scale >= 1:
-        return image
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
 @dataclass(eq=False)

@@ -39,7 +39,9 @@ class SLIC(Patcher):
         spacing = math.sqrt(math.prod(picture.shape) / n_cells)
         stride = max(1, int(min(spacing, rows[1], columns[1]) / SAMPLES_ACROSS))
         colours = _denoised(picture.colours, spacing)
-        cells = colours, rows, columns, self.compactness / spacing
+        # Distances grow with the number of channels, and position must keep up.
+        scale = self.compactness / spacing * math.sqrt(max(colours.shape[2] / 3, 1))
+        cells = colours, rows, columns, scale
         centres = np.zeros((n_cells, colours.shape[2] + 2), np.float32)
         for sweep in range(self.iterations + 1):
             sums = np.zeros((n_cells, centres.shape[1] + 1))
@@ -65,7 +67,7 @@ def _cell_bounds(shape: tuple[int, int], count: int) -> tuple[Array, Array]:
 
 
 def _denoised(colours: Array, spacing: float) -> Array:
-    """Without the grain that would shatter clusters into specks."""
-    if spacing < 8:
+    """Without the grain that would shatter clusters into specks. Many channels average it out."""
+    if spacing < 8 or colours.shape[2] > 4:
         return colours
     return cv2.GaussianBlur(colours, (3, 3), 0).reshape(colours.shape)

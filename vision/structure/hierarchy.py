@@ -73,7 +73,7 @@ class Hierarchy:
         return np.stack(levels)
 
     def to_linkage(self) -> Array:
-        """For `scipy.cluster.hierarchy`. Heights are the highest cost so far, so they never fall."""
+        """For `scipy.cluster.hierarchy`. Each height is the highest cost so far."""
         heights = np.maximum.accumulate(self.costs)
         return np.column_stack([self.children, heights, self.sizes[self.n_patches :]])
 
