@@ -1,5 +1,26 @@
 """Ways to describe a patch by numbers."""
 
+from vision.descriptors.backbone import Backbone
 from vision.descriptors.base import Descriptor
+from vision.descriptors.hue import Hue
+from vision.descriptors.maps import FeatureMap, PooledMap
+from vision.descriptors.mixture import TextureMixture
+from vision.descriptors.sift import Sift
+from vision.descriptors.simple import ColourAndArea, Position
+from vision.descriptors.textons import Textons
+from vision.descriptors.words import LatentTopics, WindowedWords
 
-__all__ = ["Descriptor"]
+__all__ = [
+    "Backbone",
+    "ColourAndArea",
+    "Descriptor",
+    "FeatureMap",
+    "Hue",
+    "LatentTopics",
+    "PooledMap",
+    "Position",
+    "Sift",
+    "Textons",
+    "TextureMixture",
+    "WindowedWords",
+]
