@@ -147,7 +147,7 @@ cdef inline Py_ssize_t note(
 
 
 def crossings(const int32_t[:, ::1] image, Py_ssize_t count):
-    """Neighbouring pixels of different patches, sorted by patch pair, and where each pair begins."""
+    """Touching pixels of different patches, sorted by patch pair, and where each pair begins."""
     cdef Py_ssize_t height = image.shape[0], width = image.shape[1], y, p, n = 0, m = 0, k
     cdef const int32_t* labels = &image[0, 0]
     found = np.empty((2 * height * width, 2), np.int32)  # only the pages written are ever backed
@@ -185,7 +185,7 @@ def absorb(
     In each round every other region joins the neighbour nearest in mean colour, so the number
     left at least halves.
     """
-    cdef Py_ssize_t n = kept.shape[0], e, c, side
+    cdef Py_ssize_t n = kept.shape[0], e, c
     result = np.arange(n, dtype=np.int32)
     cdef int32_t[::1] parent = result, choice = np.empty(n, np.int32)
     cdef double[::1] nearest = np.empty(n)
@@ -203,7 +203,7 @@ def absorb(
                 distance = 0
                 for c in range(colours.shape[1]):
                     distance += (colours[a, c] - colours[b, c]) * (colours[a, c] - colours[b, c])
-                for side in range(2):
+                for _ in range(2):
                     if not kept[a] and distance < nearest[a]:
                         nearest[a], choice[a] = distance, b
                     a, b = b, a

@@ -17,6 +17,8 @@ class Adjacency:
     """
 
     def __init__(self, labels: Array, count: int) -> None:
+        if labels.min() < 0 or labels.max() >= count:
+            raise VisionError(f"labels must run from 0 to {count - 1}")
         self.count, self._labels = count, labels
         self._pixels, starts = _regions.crossings(labels, count)
         self._starts = starts[:-1]

@@ -44,6 +44,9 @@ class Patches:
             centres = moments[:, 1:] / moments[:, :1]
         self.centres: Array = _shaped("centres", centres, (self.count, 2)).astype(np.float32)
         self.support = None if support is None else self._checked_support(support)
+        self._totals = self.areas if self.support is None else self.support.sum(axis=1)
+        if not (self._totals > 0).all():
+            raise VisionError("support must give every patch some weight")
         self._adjacency: Adjacency | None = None
 
     @property
@@ -57,10 +60,10 @@ class Patches:
         values = _shaped("values", values, self.labels.shape + np.shape(values)[2:3])
         rows = np.ascontiguousarray(values, np.float32).reshape(self.labels.size, -1)
         if self.support is None:
-            sums, totals = _regions.sums(self.labels.ravel(), rows, self.count), self.areas
+            sums = _regions.sums(self.labels.ravel(), rows, self.count)
         else:
-            sums, totals = self.support @ rows, self.support.sum(axis=1)
-        means: Array = (sums / totals[:, None]).astype(np.float32)
+            sums = self.support @ rows
+        means: Array = (sums / self._totals[:, None]).astype(np.float32)
         return means
 
     def histogram(self, bins: Array, n_bins: int, weights: Array | None = None) -> Array:

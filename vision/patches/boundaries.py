@@ -1,5 +1,6 @@
 """How likely each pixel is to lie between two objects."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -20,22 +21,35 @@ def boundary_probability(image: Any) -> Array:
     return as_picture(image).shared(_boundary_probability)
 
 
+def edge_energies(plane: Array) -> Iterator[Array]:
+    """Texture: the log size of the slope of a plane from 0 to 100, in four directions."""
+    along, down = slopes(plane)
+    for x, y in (1, 0), (0, 1), (0.5**0.5, 0.5**0.5), (0.5**0.5, -(0.5**0.5)):
+        yield np.log(np.abs(x * along + y * down) + 0.5)
+
+
 def _boundary_probability(picture: Picture) -> Array:
     brightness, colour = brightness_and_colour(picture.colours, WORKING_PIXELS)
-    # Sharp gradients place a boundary; the wider cues tell it from the inside of a texture.
-    score = 0.1 * _sharpness(brightness) + 0.3 * _separation(brightness, sigma=2, noise=4)
+    # Slopes place a boundary; the wider cues tell it from the inside of a texture.
+    steepness = _steepness(brightness)
+    score = 0.1 * np.log(1 + steepness) + 0.3 * _separation(brightness, sigma=2, noise=4)
     score += _texture_gradient(brightness[0], sigma=4)
     if len(colour):
-        score += 0.15 * _sharpness(colour) + 0.6 * _separation(colour, sigma=3, noise=2)
-    probability: Array = 1 - np.exp(-2 * score * score)
+        colour_steepness = _steepness(colour)
+        score += 0.15 * np.log(1 + colour_steepness) + 0.6 * _separation(colour, sigma=3, noise=2)
+        steepness = cv2.magnitude(steepness, colour_steepness)
+    # The wide cues smear a boundary, so pixels beside a steeper one are damped.
+    ridge = blurred(steepness, 0.7) + 0.3
+    thinning = ridge / cv2.dilate(ridge, np.ones((5, 5), np.uint8))
+    probability: Array = thinning * (1 - np.exp(-2 * score * score))
     if probability.shape == picture.shape:
         return probability
     return cv2.resize(probability, picture.shape[::-1])
 
 
-def _sharpness(planes: Array) -> Array:
-    sharpness: Array = np.log(1 + np.sqrt(sum(squared_slope(blurred(p, 0.8)) for p in planes)))
-    return sharpness
+def _steepness(planes: Array) -> Array:
+    steepness: Array = np.sqrt(sum(squared_slope(blurred(plane, 0.8)) for plane in planes))
+    return steepness
 
 
 def _separation(planes: Array, sigma: float, noise: float) -> Array:
@@ -48,9 +62,6 @@ def _separation(planes: Array, sigma: float, noise: float) -> Array:
 
 
 def _texture_gradient(plane: Array, sigma: float) -> Array:
-    """How fast the local mean of log edge energy changes, over four orientations."""
-    along, down = slopes(plane)
-    responses = along, down, (along + down) * 0.5**0.5, (along - down) * 0.5**0.5
-    energies = (blurred(np.log(np.abs(response) + 0.5), sigma) for response in responses)
-    gradient: Array = np.sqrt(sum(map(squared_slope, energies)) / len(responses)) * sigma
+    squares = [squared_slope(blurred(energy, sigma)) for energy in edge_energies(plane)]
+    gradient: Array = np.sqrt(sum(squares) / len(squares)) * sigma
     return gradient

@@ -25,7 +25,7 @@ class Cartoon(Patcher):
     neighbours differ by under `tolerance`; one with under `min_share` of the pixels is absorbed.
     """
 
-    contrast: float = 0.02
+    contrast: float = 0.01
     iterations: int = 200
     tolerance: float = 1.0
     min_share: float = 0.001
@@ -45,7 +45,8 @@ class Cartoon(Patcher):
             _pixels.diffuse(planes, self.contrast, self.iterations)
         planes = np.concatenate(groups)
         pieces = from_labels(_flat_zones(planes, self.tolerance))
-        kept = pieces.areas >= min(self.min_share * pieces.labels.size, pieces.areas.max())
+        kept = pieces.areas >= self.min_share * pieces.labels.size
+        kept[pieces.areas.argmax()] = True
         patches = absorbed(pieces, planes.transpose(1, 2, 0), kept)
         if patches.labels.shape == picture.shape:
             return patches

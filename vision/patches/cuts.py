@@ -17,7 +17,6 @@ from vision.picture import Picture
 PIECES_PER_PATCH = 16
 MERGED_PER_ROUND = 0.1
 MAX_SWEEPS = 10
-COMPACT = 20
 
 
 @dataclass(eq=False)
@@ -29,14 +28,16 @@ class NormalisedCuts(Patcher):
     """
 
     n_patches: int = 300
-    softness: float = 0.1
+    softness: float = 0.2
 
     def __post_init__(self) -> None:
         check_count("n_patches", self.n_patches)
         check_number("softness", self.softness, 0.05, 1e6)
 
     def divide(self, picture: Picture) -> Patches:
-        pieces = SLIC(PIECES_PER_PATCH * self.n_patches, COMPACT, iterations=4).divide(picture)
+        pieces = SLIC(PIECES_PER_PATCH * self.n_patches, compactness=8, iterations=4).divide(
+            picture
+        )
         graph, boundaries = pieces.adjacency, boundary_probability(picture)
         weights = graph.lengths * np.exp(-graph.mean(boundaries).astype(float) / self.softness)
         inner_sides = 4 * pieces.areas - graph.perimeters

@@ -11,6 +11,7 @@ from vision.descriptors.hue import hue_histograms
 from vision.errors import VisionError
 from vision.part import check_number
 from vision.patches import Patches, boundary_probability
+from vision.patches.boundaries import edge_energies
 from vision.picture import Picture
 from vision.structure import _merging
 from vision.structure.base import Links, Structure, check_flag
@@ -20,6 +21,8 @@ from vision.structure.trees import spanning_tree
 
 # Costs mix areas with lengths, so every image is measured as if it were a square of this side.
 STANDARD_SIDE = 256
+HUE_WEIGHT, TEXTURE_WEIGHT = 0.3, 0.4
+LAB_WEIGHTS = 1, 3, 3  # shading changes lightness within an object
 
 
 def merge_patches(
@@ -78,9 +81,12 @@ class Pyramid(Structure):
         check_number("alpha", self.alpha, 0, 1)
 
     def link(self, picture: Picture, patches: Patches) -> Links:
-        features = np.hstack(
-            [picture.shared(hue_histograms, patches), picture.shared(mean_colours, patches) / 100]
-        )
+        colours = picture.shared(mean_colours, patches) / 100
+        n_channels = colours.shape[1]
+        colours = colours * (LAB_WEIGHTS if n_channels == 3 else (3 / n_channels) ** 0.5)
+        texture = np.hstack([patches.mean(e) for e in edge_energies(100 * picture.grey)])
+        hues = picture.shared(hue_histograms, patches)
+        features = np.hstack([HUE_WEIGHT * hues, colours, TEXTURE_WEIGHT * texture])
         return merge_patches(patches, features, boundary_probability(picture), self.alpha)
 
 
