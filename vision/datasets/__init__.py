@@ -1,0 +1,21 @@
+"""Images, masks, legends, scribbles and tags, read as people have them."""
+
+from vision.datasets.dataset import Images, Masks, load_dataset
+from vision.datasets.images import read_array, read_image
+from vision.datasets.legend import Legend
+from vision.datasets.pairing import find_images
+from vision.datasets.scribbles import decode_scribbles, read_scribbles
+from vision.datasets.tags import read_tags
+
+__all__ = [
+    "Images",
+    "Legend",
+    "Masks",
+    "decode_scribbles",
+    "find_images",
+    "load_dataset",
+    "read_array",
+    "read_image",
+    "read_scribbles",
+    "read_tags",
+]

@@ -1,0 +1,132 @@
+"""Images and masks that are checked at once and read when needed."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self, overload
+
+import numpy as np
+
+from vision._types import Array, FilePath
+from vision.datasets.images import read_header, read_image, upright
+from vision.datasets.legend import UNKNOWN, Legend
+from vision.datasets.masks import Tally, read_mask
+from vision.datasets.pairing import find_pairs
+from vision.errors import VisionError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Files(Sequence[Array]):
+    paths: tuple[Path, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} {type(self).__name__.lower()}>"
+
+    @overload
+    def __getitem__(self, index: int) -> Array: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | Array) -> Self: ...
+    def __getitem__(self, index: Any) -> Array | Self:
+        if isinstance(index, Integral):
+            return self._read(int(index))
+        return self._take(np.arange(len(self))[index].tolist())
+
+    def _read(self, index: int) -> Array:
+        raise NotImplementedError
+
+    def _take(self, indices: list[int]) -> Self:
+        return type(self)(tuple(self.paths[index] for index in indices))
+
+
+class Images(_Files):
+    """`images[i]` reads a file. A slice, a list of indices or a boolean array selects files."""
+
+    def _read(self, index: int) -> Array:
+        return read_image(self.paths[index])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Masks(_Files):
+    """Indexed like `Images`; each mask is class indices, with -1 for unlabelled.
+
+    `counts` is shaped (masks, classes + 1): the pixels of each class, then the unlabelled ones.
+    """
+
+    legend: Legend
+    counts: Array
+    orientations: tuple[int, ...]  # the EXIF turn that each needs to match its upright image
+
+    @property
+    def pixel_counts(self) -> Array:
+        """Each class's pixels in all the masks."""
+        totals: Array = self.counts[:, :-1].sum(axis=0)
+        return totals
+
+    def _read(self, index: int) -> Array:
+        return upright(self.legend.decode(read_mask(self.paths[index])), self.orientations[index])
+
+    def _take(self, indices: list[int]) -> Self:
+        return type(self)(
+            tuple(self.paths[index] for index in indices),
+            self.legend,
+            self.counts[indices],
+            tuple(self.orientations[index] for index in indices),
+        )
+
+
+def load_dataset(
+    images: FilePath | Iterable[FilePath],
+    masks: FilePath | Iterable[FilePath] | None = None,
+    *,
+    legend: Any = None,
+    ignore: Any = None,
+    subset: FilePath | Iterable[FilePath] | None = None,
+) -> tuple[Images, Masks]:
+    """Pairs the images of a folder with masks in another, or in the same, and checks them all.
+
+    `legend` and `ignore` are as for `Legend.of`. `subset` is a list file, several, or image names.
+    """
+    from joblib import Parallel, delayed
+
+    image_paths, mask_paths = find_pairs(images, masks, subset)
+    checked = Parallel(n_jobs=-1, backend="threading")(
+        map(delayed(_check_pair), image_paths, mask_paths)
+    )
+    tallies, orientations, doubts = zip(*checked, strict=True)
+    if any(doubts):
+        warnings.warn(
+            f"{image_paths[doubts.index(True)]}: is turned by its EXIF data, and its mask fits "
+            "either way; the mask is taken to match the upright image",
+            stacklevel=2,
+        )
+    found = Legend.of(legend, ignore, masks=tallies)
+    counts = np.zeros((len(tallies), len(found) + 1), np.int64)
+    for row, tally, path in zip(counts, tallies, mask_paths, strict=True):
+        classes = found.classes_of(tally)
+        if UNKNOWN in classes:
+            found.decode(read_mask(path))  # raises, with the pixel's position
+        np.add.at(row, classes, tally.counts)
+    return Images(absolute(image_paths)), Masks(absolute(mask_paths), found, counts, orientations)
+
+
+def absolute(paths: Iterable[Path]) -> tuple[Path, ...]:
+    """The files may be read later, by a process in another folder."""
+    return tuple(path.absolute() for path in paths)
+
+
+def _check_pair(image: Path, mask: Path) -> tuple[Tally, int, bool]:
+    """The mask's tally, the orientation that it needs, and whether that is in doubt."""
+    header, tally = read_header(image), read_mask(mask).tally
+    if tally.shape == header.shape:
+        return tally, 1, header.orientation in range(2, 9) and header.shape == header.stored
+    if tally.shape == header.stored:
+        return tally, header.orientation, False
+    raise VisionError(
+        f"{mask}: is {tally.shape[1]}x{tally.shape[0]} pixels, "
+        f"but {image} is {header.shape[1]}x{header.shape[0]}"
+    )
