@@ -44,7 +44,7 @@ def guess_entries(tallies: list[Tally], ignore: list[Value] | None) -> list[Entr
         *others, top = [number for number in numbers if number >= 0] or [0]
         if top in (255, 65535) and _are_indices(others):
             void.append(top)
-            if others == [0, 1] and not any({1, top} <= set(t.values) for t in tallies):
+            if others == [0, 1] and not any({1, top} <= {*map(as_grey, t.values)} for t in tallies):
                 warnings.warn(
                     f"some masks hold 0 and 1, others 0 and {top}; {top} is taken as unlabelled",
                     stacklevel=2,

@@ -74,8 +74,10 @@ def read_legend(path: FilePath) -> list[Entry]:
         except (json.JSONDecodeError, RecursionError, VisionError) as error:
             raise fg.FormatError(f"{path}: {error}") from None
     rows = read_rows(path)
-    entries = []
-    for line, cells in _by_headings(rows) or _by_content(rows):
+    if len(rows[-1].cells) > 1 and _are_values(rows[-1].cells):
+        raise fg.FormatError(f"{path}:{rows[-1].line}: a class needs a name beside its values")
+    entries, headed = [], _by_headings(rows)
+    for line, cells in _by_content(rows) if headed is None else headed:
         if cells == ["__ignore__"]:
             continue
         try:
@@ -87,7 +89,7 @@ def read_legend(path: FilePath) -> list[Entry]:
     return entries
 
 
-def _by_headings(rows: list[Row]) -> list[Row]:
+def _by_headings(rows: list[Row]) -> list[Row] | None:
     """Each row as its name and values, if a header says which columns hold them."""
     for start, (_, cells) in enumerate(rows[:10], 1):
         headings = [set(words_of(cell)) for cell in cells]
@@ -95,7 +97,7 @@ def _by_headings(rows: list[Row]) -> list[Row]:
         channels = [i for words in _CHANNEL_WORDS for i, h in enumerate(headings) if h & words]
         colours = [i for i, h in enumerate(headings) if h & _COLOUR_WORDS and i not in channels]
         others = [i for i in range(len(headings)) if i not in channels + colours]
-        numbers = [i for i in others if all(parse_value(r.cells[i]) is not None for r in body)]
+        numbers = [i for i in others if _are_values([row.cells[i] for row in body])]
         names = [i for i in others if headings[i] & _NAME_WORDS and i not in numbers]
         names = [i for i in names if "name" in headings[i] or not headings[i] & _VALUE_WORDS]
         values = [i for i in others if i not in names and headings[i] & _VALUE_WORDS]
@@ -107,14 +109,18 @@ def _by_headings(rows: list[Row]) -> list[Row]:
                 Row(line, [row[name], *(" ".join(row[i] for i in group) for group in columns)])
                 for line, row in body
             ]
-    return []
+    return None
+
+
+def _are_values(cells: list[str]) -> bool:
+    return bool(cells) and all(parse_value(cell) is not None for cell in cells)
 
 
 def _by_content(rows: list[Row]) -> list[Row]:
     """Each row as its name and values, told apart by what they look like."""
     if len(rows) == 1 and all(parse_value(cell) is None for cell in rows[0].cells):
         return [Row(rows[0].line, [cell]) for cell in rows[0].cells]
-    split = [Row(line, _fields(cells) or _fields(_tokens(cells)) or []) for line, cells in rows]
+    split = [Row(line, _split(cells)) for line, cells in rows]
     valued = [row for row in split if row.cells]
     is_list = all(len(row.cells) == 1 for row in rows)
     # "class 1" and "type 2" are names.
@@ -129,17 +135,20 @@ def _by_content(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _tokens(cells: list[str]) -> list[str]:
-    return re.findall(r'[^\s,;:=()"]+', " ".join(cells))
+def _split(cells: list[str]) -> list[str]:
+    """By cells if they are a name and its values; else by words, as in `sky: 0,0,255`."""
+    words = re.findall(r'[^\s,;:=()"]+', " ".join(cells))
+    n_texts = sum(parse_value(cell) is None for cell in cells if cell)
+    return (n_texts == 1 and _fields(cells)) or _fields(words) or []
 
 
 def _fields(cells: list[str]) -> list[str] | None:
     """A name with a value, a colour, or a value and then a colour; None for anything else."""
     parsed = [(cell, parse_value(cell)) for cell in cells if cell]
-    name = " ".join(cell for cell, value in parsed if value is None)
+    words = [cell for cell, value in parsed if value is None]
     numbers = [cell for cell, value in parsed if isinstance(value, int)]
     colours = [cell for cell, value in parsed if isinstance(value, tuple)]
     if len(numbers) >= 3:
         numbers, colours = numbers[:-3], [*colours, " ".join(numbers[-3:])]
-    is_valid = name and len(numbers) <= 1 and len(colours) <= 1 and numbers + colours
-    return [name, *numbers, *colours] if is_valid else None
+    is_valid = words and len(numbers) <= 1 and len(colours) <= 1 and numbers + colours
+    return [" ".join(words), *numbers, *colours] if is_valid else None

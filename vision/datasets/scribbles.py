@@ -9,11 +9,12 @@ from vision._types import Array, FilePath
 from vision.datasets.images import read_raster
 from vision.datasets.legend import Legend
 from vision.datasets.masks import as_mask, pack, unpack
-from vision.datasets.values import BLACK, name_of
+from vision.datasets.values import BLACK, Value, as_value, name_of
 from vision.errors import VisionError
 
 MAX_STROKE_COLOURS = 64
 _NOISE = 24  # how far compression moves a colour, in RGB levels
+_SQUARE = np.ones((3, 3), np.uint8)
 
 
 def read_scribbles(path: FilePath) -> tuple[Array, Legend]:
@@ -39,10 +40,7 @@ def decode_scribbles(scribbles: Any, name: str = "the scribbles") -> tuple[Array
     if pixels.dtype == np.uint8 and pixels.size and (is_rgb or _is_shaded(pixels)):
         return _decode_paint(pixels, name)
     mask = as_mask(pixels, name)
-    values = [value for value in mask.tally.values if value not in (-1, 0, BLACK)]
-    if not values:
-        raise VisionError(f"{name}: has no strokes; 0, black and transparent are unlabelled")
-    legend = Legend.of({value: name_of(value) for value in values}, ignore=0)
+    legend = _legend_of([v for v in mask.tally.values if v not in (-1, 0, BLACK)], name)
     return legend.decode(mask), legend
 
 
@@ -53,39 +51,39 @@ def _is_shaded(pixels: Array) -> bool:
 
 def _decode_paint(pixels: Array, name: str) -> tuple[Array, Legend]:
     rgb = np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., :3])
-    codes = pack(rgb) & 0xFFFFFF
     if pixels.shape[2:] == (4,):
-        codes *= pixels[..., 3] > pixels[..., 3].max() // 2
-    painted = codes > 0
-    found, inverse, counts = np.unique(codes[painted], return_inverse=True, return_counts=True)
-    colours = unpack(found).astype(np.float32)
-    strokes = _stroke_colours(rgb * painted[..., None], painted, colours, inverse, counts, name)
-    distances = np.stack([np.linalg.norm(colours - colours[i], axis=1) for i in strokes])
+        rgb = rgb * (pixels[..., 3:] > pixels[..., 3].max() // 2)
+    codes, brightness = pack(rgb), _largest_channel(rgb)
+    painted = brightness > 0
+    is_solid = _largest_channel(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, _SQUARE)) == 0
+    n_colours = len(np.unique(codes[painted]))
+    is_blended = n_colours > max(16, 2 * len(np.unique(codes[painted & is_solid])))
+    if is_blended:  # a stroke fading into black passes through darker strokes' colours
+        painted = (brightness > _NOISE) & (cv2.dilate(brightness, _SQUARE) - brightness <= _NOISE)
+    found, inverse = np.unique(codes[painted], return_inverse=True)
+    colours = unpack(found).astype(np.int16)
+    solidity = np.bincount(inverse, is_solid[painted]) / np.bincount(inverse)
+    strokes = _strokes(colours, solidity, painted, inverse, _NOISE * is_blended, name)
+    classes = np.full(len(colours), -1, np.int16)
+    for label, (_, members) in enumerate(strokes):
+        classes[members] = label
     labels = np.full(codes.shape, -1, np.int16)
-    labels[painted] = np.where(distances.min(axis=0) <= _NOISE, distances.argmin(axis=0), -1)[
-        inverse
-    ]
-    values = [tuple(colour) for colour in unpack(found[strokes]).tolist()]
-    spec = {value[0] if pixels.ndim == 2 else value: name_of(value) for value in values}
-    if pixels.ndim == 2:
-        spec = {value: str(value) for value in spec}
-    return labels, Legend.of(spec, ignore=0)
+    labels[painted] = classes[inverse]
+    values = [as_value(colour[0] if pixels.ndim == 2 else colour) for colour, _ in strokes]
+    return labels, _legend_of(values, name)
 
 
-def _stroke_colours(
-    rgb: Array, painted: Array, colours: Array, inverse: Array, counts: Array, name: str
-) -> list[int]:
-    """Which of the `colours` were chosen by the painter, as opposed to blended from those.
+def _strokes(
+    colours: Array, solidity: Array, painted: Array, inverse: Array, tolerance: int, name: str
+) -> list[tuple[list[int], Array]]:
+    """The colours that the painter chose, each with the `colours` that count as it.
 
-    From the commonest down, a colour is a new stroke if many of its pixels lie inside an area of
+    From the commonest down, a colour is a new stroke if some of its pixels lie inside an area of
     that colour, or if most lie away from the strokes so far, as a thin line's do.
     """
-    square = np.ones((3, 3), np.uint8)
-    spread = cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, square)[painted].max(axis=1)
-    solid = np.bincount(inverse, spread == 0, len(colours)) / counts
-    is_blended = len(colours) > 16 and np.mean(solid == 0) > 0.5
-    left = colours.max(axis=1, initial=0) > (2 * _NOISE if is_blended else 0)
-    strokes: list[int] = []
+    counts = np.bincount(inverse)
+    left = colours.max(axis=1, initial=0) > 2 * tolerance
+    strokes: list[tuple[list[int], Array]] = []
     taken = np.zeros(painted.shape, np.uint8)
     while left.any():
         if len(strokes) == MAX_STROKE_COLOURS:
@@ -93,13 +91,22 @@ def _stroke_colours(
                 f"{name}: has over {MAX_STROKE_COLOURS} colours; "
                 "save the strokes alone, on black or on a transparent layer"
             )
-        index = int(np.argmax(counts * left))
-        strokes.append(index)
-        same = np.linalg.norm(colours - colours[index], axis=1) <= (_NOISE if is_blended else 0)
-        taken[painted] |= same[inverse]
-        near = cv2.dilate(taken, square, iterations=4 if is_blended else 1)[painted]
-        is_fringe = (np.bincount(inverse, near, len(colours)) > counts / 2) & (solid < 0.1)
-        left &= ~(same | is_fringe)
-    if not strokes:
+        colour = colours[np.argmax(counts * left)]
+        members = np.abs(colours - colour).max(axis=1) <= tolerance
+        strokes.append((colour.tolist(), members))
+        taken[painted] |= members[inverse]
+        near = cv2.dilate(taken, _SQUARE, iterations=6 if tolerance else 1)[painted]
+        is_fringe = (np.bincount(inverse, near) > counts / 2) & (solidity < 0.1)
+        left &= ~(members | is_fringe)
+    return sorted(strokes, key=lambda stroke: stroke[0])
+
+
+def _largest_channel(rgb: Array) -> Array:
+    largest: Array = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+    return largest
+
+
+def _legend_of(values: list[Value], name: str) -> Legend:
+    if not values:
         raise VisionError(f"{name}: has no strokes; 0, black and transparent are unlabelled")
-    return sorted(strokes, key=lambda index: colours[index].tolist())
+    return Legend.of({value: name_of(value) for value in values}, ignore=0)

@@ -1,6 +1,7 @@
 """Image-level labels from a table of image names and tags."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from vision.datasets.tables import Row, read_rows, words_of
 MAX_TAGS = 4096
 _YES = {"1", "1.0", "1,0", "true", "yes", "y", "x"}
 _NO = {"0", "0.0", "0,0", "-1", "false", "no", "n", ""}
+_TAG_HEADING = r"(tag|label|class|category|categorie|keyword)(e?s|names?|ids?)?\d*"
 _SEPARATORS = r"[,;|\n]"
 
 
@@ -62,7 +64,7 @@ def _split_header(rows: list[Row], column: int, catalogue: Catalogue) -> tuple[R
         is_headed = header.cells and {*words_of(_cell(header, column))} <= NAME_HEADINGS
         if name in catalogue or (is_wide and is_file_name) or (name and is_headed):
             return header, rows[start:]
-        if is_wide:
+        if is_wide and not is_headed:
             header = row
     return header, []
 
@@ -77,23 +79,23 @@ def _tags(
     path: FilePath, header: Row, body: list[Row], columns: list[int]
 ) -> tuple[list[str], list[list[str]]]:
     """All the tags' names, and those of each row."""
-    flags = [i for i in columns if _holds_flags([_cell(row, i).lower() for row in body])]
-    if flags:
+    cells = {i: [unicodedata.normalize("NFKC", _cell(row, i)) for row in body] for i in columns}
+    headed = [i for i in columns if re.fullmatch(_TAG_HEADING, "".join(words_of(_cell(header, i))))]
+    flags = [i for i in columns if _holds_flags(cells[i])]
+    if any(not {cell.lower() for cell in cells[i]} <= _YES | _NO for i in headed):
+        columns = [i for i in columns if i in headed or not _cell(header, i)]
+    elif any(any(cells[i]) for i in flags):
         for i in flags:
             if not _cell(header, i):
-                raise fg.FormatError(f"{path}: column {i + 1} holds 0 and 1, but has no heading")
-            for row in body:
-                if _cell(row, i).lower() not in _YES | _NO:
-                    raise fg.FormatError(f"{path}:{row.line}: {_cell(row, i)!r} is not 0 or 1")
-        names = {i: header.cells[i] for i in flags}
-        return [*names.values()], [
-            [name for i, name in names.items() if _cell(row, i).lower() in _YES] for row in body
+                raise fg.FormatError(f"{path}: column {i + 1} holds numbers, but has no heading")
+            for row, cell in zip(body, cells[i], strict=True):
+                if cell.lower() not in _YES | _NO:
+                    raise fg.FormatError(f"{path}:{row.line}: {cell!r} is not 0 or 1")
+        return [header.cells[i] for i in flags], [
+            [header.cells[i] for i in flags if cells[i][row].lower() in _YES]
+            for row in range(len(body))
         ]
-    headed = [i for i in columns if re.search("tag|label|class|categor", _cell(header, i).lower())]
-    if headed:
-        columns = [i for i in columns if i in headed or not _cell(header, i)]
-    cells = [[_cell(row, i) for i in columns if _cell(row, i)] for row in body]
-    texts = [";".join(row) for row in cells]
+    texts = [";".join(filter(None, (cells[i][row] for i in columns))) for row in range(len(body))]
     separator = _SEPARATORS
     if not any(re.search(_SEPARATORS, text) for text in texts) and _spaces_separate(texts):
         separator = r"\s+"
@@ -104,8 +106,9 @@ def _tags(
 
 
 def _holds_flags(cells: list[str]) -> bool:
-    filled = list(filter(None, cells))
-    return not filled or sum(cell in _YES | _NO for cell in filled) > 0.7 * len(filled)
+    """Even with some mistakes, so that they are reported."""
+    filled = [cell.lower() for cell in cells if cell]
+    return 2 * sum(cell in _YES | _NO or cell[0] in "01" for cell in filled) >= len(filled)
 
 
 def _spaces_separate(texts: list[str]) -> bool:
