@@ -86,14 +86,7 @@ class _Network:
         states = output.get("reshaped_hidden_states") or states
         if not all(-len(states) <= layer < len(states) for layer in layers):
             raise VisionError(f"layers is {layers}, but the model has {len(states)} hidden states")
-        chosen = [states[layer][0].float().numpy() for layer in layers]
-        # Class and register tokens come before those of the grid.
-        return [
-            state.transpose(1, 2, 0)
-            if state.ndim == 3
-            else state[-rows * columns :].reshape(rows, columns, -1)
-            for state in chosen
-        ]
+        return [_as_map(states[layer][0].float().numpy(), rows, columns) for layer in layers]
 
     def _grid(self, shape: tuple[int, ...], size: int) -> list[int]:
         """Rows and columns of strides. However thin the image, they stay within the area."""
@@ -101,6 +94,15 @@ class _Network:
         most = max(size**2 // self.stride.prod(), 1)
         grid: list[int] = np.rint(cells).clip(1, most).astype(int).tolist()
         return grid
+
+
+def _as_map(state: Array, rows: int, columns: int) -> Array:
+    if state.ndim == 3:
+        return state.transpose(1, 2, 0)
+    if len(state) < rows * columns:
+        raise VisionError(f"the backbone gave {len(state)} tokens for a {rows} x {columns} grid")
+    # Class and register tokens come before those of the grid.
+    return state[-rows * columns :].reshape(rows, columns, -1)
 
 
 @cache

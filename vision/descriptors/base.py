@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from vision._types import Array
+from vision.errors import VisionError
 from vision.part import Part
 from vision.patches import Patches
 from vision.picture import Picture, as_picture
@@ -17,12 +18,12 @@ class Descriptor(Part, ABC):
 
     def fit(self, images: Iterable[Any], patches: Iterable[Patches]) -> Self:
         rng, all_patches = np.random.default_rng(0), list(patches)
-        pairs = zip(map(as_picture, images), all_patches, strict=True)
-        self.learn([self.sample(*pair, len(all_patches), rng) for pair in pairs])
+        pairs = zip(images, all_patches, strict=True)
+        self.learn([self.sample(*_matched(*pair), len(all_patches), rng) for pair in pairs])
         return self
 
     def __call__(self, image: Any, patches: Patches) -> Array:
-        return self.describe(as_picture(image), patches)
+        return self.describe(*_matched(image, patches))
 
     def sample(
         self, picture: Picture, patches: Patches, n_images: int, rng: np.random.Generator
@@ -36,3 +37,12 @@ class Descriptor(Part, ABC):
     @abstractmethod
     def describe(self, picture: Picture, patches: Patches) -> Array:
         """Finite float32 shaped (patches, d). Must not change `self`."""
+
+
+def _matched(image: Any, patches: Patches) -> tuple[Picture, Patches]:
+    picture = as_picture(image)
+    if picture.shape != patches.labels.shape:
+        raise VisionError(
+            f"the image has shape {picture.shape}, but its patches {patches.labels.shape}"
+        )
+    return picture, patches

@@ -13,6 +13,7 @@ from vision.picture import Picture
 
 STRIDE = 2
 SPACINGS = (1, 2, 3)  # pixels between a kernel's taps, at each scale
+BLUR = 0.4  # in taps, against aliasing where they skip pixels
 N_ORIENTATIONS = 6
 RADIUS = 3  # in taps, as is SIGMA
 SIGMA = 0.6
@@ -34,7 +35,7 @@ def filter_responses(picture: Picture) -> Array:
     grey, kernels = picture.grey, filter_kernels()
     responses = np.empty((len(SPACINGS), len(kernels), *grey[::STRIDE, ::STRIDE].shape), np.float32)
     for spacing, out in zip(SPACINGS, responses, strict=True):
-        smooth = cv2.GaussianBlur(grey, (0, 0), 0.4 * spacing) if spacing > 1 else grey
+        smooth = cv2.GaussianBlur(grey, (0, 0), BLUR * spacing) if spacing > 1 else grey
         _correlate(smooth, kernels, spacing, out)
     return responses.reshape(-1, *responses.shape[2:])
 
@@ -47,15 +48,19 @@ def filter_kernels() -> Array:
     along = x * np.cos(angles) + y * np.sin(angles)
     across = y * np.cos(angles) - x * np.sin(angles)
     length = np.exp(-((along / ELONGATION) ** 2) / 2)
-    even = (across**2 - 1) * np.exp(-(across**2) / 2)
-    # The Hilbert transform of a Gaussian is Dawson's integral; this is its second derivative.
-    odd = 2 * (across**2 - 1) * dawsn(across / 2**0.5) - 2**0.5 * across
+    even, odd = quadrature_pair(across)
     inner, outer = (np.exp(-(x**2 + y**2) / (2 * width**2)) for width in (1, 2))
     radial = inner / inner.sum() - outer / outer.sum()
     kernels = np.concatenate([even * length, odd * length, [radial]])
     kernels -= kernels.mean(axis=(1, 2), keepdims=True)
     kernels /= np.abs(kernels).sum(axis=(1, 2), keepdims=True)
     return kernels.astype(np.float32)
+
+
+def quadrature_pair(y: Array) -> tuple[Array, Array]:
+    """A Gaussian's second derivative, and its Hilbert transform through Dawson's integral."""
+    odd = (2 * (y**2 - 1) * dawsn(y / 2**0.5) - 2**0.5 * y) / np.sqrt(np.pi)
+    return (y**2 - 1) * np.exp(-(y**2) / 2), odd
 
 
 def _correlate(plane: Array, kernels: Array, spacing: int, out: Array) -> None:
