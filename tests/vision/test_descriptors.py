@@ -351,3 +351,9 @@ def test_a_missing_torch_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(VisionError, match=r"fgraph-engine\[deep\]"):
         Backbone(tmp_path)(NOISE, tiles(NOISE))
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    pytest.importorskip("transformers")
+    with pytest.raises(VisionError, match=r"absent.*no such folder"):
+        Backbone(tmp_path / "absent")(NOISE, tiles(NOISE))

@@ -114,6 +114,8 @@ def _network(name: str, precision: str) -> _Network:
         raise VisionError(
             "Backbone needs torch and transformers: pip install 'fgraph-engine[deep]'"
         ) from error
+    if (os.path.isabs(name) or name.startswith(".")) and not os.path.isdir(name):
+        raise VisionError(f"cannot load the backbone {name!r}: there is no such folder")
     try:
         model = AutoModel.from_pretrained(
             name, dtype=getattr(torch, precision), use_safetensors=True, trust_remote_code=False

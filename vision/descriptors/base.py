@@ -17,9 +17,13 @@ class Descriptor(Part, ABC):
     """One that has something to learn, without labels, overrides `sample` and `learn`."""
 
     def fit(self, images: Iterable[Any], patches: Iterable[Patches]) -> Self:
+        from threadpoolctl import threadpool_limits
+
         rng, all_patches = np.random.default_rng(0), list(patches)
         pairs = zip(images, all_patches, strict=True)
-        self.learn([self.sample(*_matched(*pair), len(all_patches), rng) for pair in pairs])
+        # BLAS rounds differently on more threads, and clustering magnifies that.
+        with threadpool_limits(1, "blas"):
+            self.learn([self.sample(*_matched(*pair), len(all_patches), rng) for pair in pairs])
         return self
 
     def __call__(self, image: Any, patches: Patches) -> Array:

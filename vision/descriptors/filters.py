@@ -66,7 +66,7 @@ def quadrature_pair(y: Array) -> tuple[Array, Array]:
 def _correlate(plane: Array, kernels: Array, spacing: int, out: Array) -> None:
     """One matrix product applies all the kernels to a strip of windows."""
     margin = RADIUS * spacing
-    padded = cv2.copyMakeBorder(plane, *[margin] * 4, cv2.BORDER_REFLECT)
+    padded = cv2.copyMakeBorder(plane, margin, margin, margin, margin, cv2.BORDER_REFLECT)
     windows = sliding_window_view(padded, (2 * margin + 1, 2 * margin + 1))
     taps = windows[::STRIDE, ::STRIDE, ::spacing, ::spacing].transpose(2, 3, 0, 1)
     weights = kernels.reshape(len(kernels), -1)

@@ -55,12 +55,12 @@ class TextureMixture(Descriptor):
     def describe(self, picture: Picture, patches: Patches) -> Array:
         coding.check_fitted(self, "covariances_")
         strengths = picture.shared(filter_strengths)
-        reduced = self.axes_.T @ strengths.reshape(len(strengths), -1)
-        reduced -= (self.mean_ @ self.axes_)[:, None]
+        columns = strengths.reshape(len(strengths), -1)
         coefficients = _log_density_coefficients(self.means_, self.covariances_)
-        memberships = np.empty((reduced.shape[1], self.n_components), np.float32)
+        memberships = np.empty((columns.shape[1], self.n_components), np.float32)
         for run in coding.runs(len(memberships), coefficients.shape[1]):
-            memberships[run] = _softmax(coefficients @ _quadratic_terms(reduced[:, run])).T
+            reduced = self.axes_.T @ (columns[:, run] - self.mean_[:, None])
+            memberships[run] = _softmax(coefficients @ _quadratic_terms(reduced)).T
         return coding.root_shares(pool(patches, memberships.reshape(*strengths.shape[1:], -1)))
 
 

@@ -10,7 +10,8 @@ from vision._types import Array
 from vision.descriptors.base import Descriptor
 from vision.descriptors.coding import root_shares
 from vision.patches import Patches
-from vision.patches.keypoints import SIFT_PIXELS, shrunk, sift_keypoints
+from vision.patches.keypoints import SIFT_PIXELS, sift_keypoints
+from vision.patches.planes import shrunk
 from vision.picture import Picture
 
 LENGTH = 128
@@ -29,7 +30,8 @@ class Sift(Descriptor):
     def describe(self, picture: Picture, patches: Patches) -> Array:
         descriptors = np.empty((patches.count, LENGTH), np.float32)
         missing = np.ones(patches.count, bool)
-        if patches.around_points:
+        # Keypoints lie on whole pixels, so most grids need no search for them.
+        if patches.around_points and (patches.centres % 1 == 0).all(axis=1).any():
             positions, found = picture.shared(sift_keypoints)
             keys, first = np.unique(positions @ [1, 1j], return_index=True)
             centres = patches.centres @ [1, 1j]
@@ -44,8 +46,8 @@ class Sift(Descriptor):
 def upright_keypoints(picture: Picture) -> tuple[Array, Array]:
     """Like `sift_keypoints`, but each keypoint once and not turned to its own orientation."""
     grey = _grey_bytes(picture)
-    distinct = {(*point.pt, point.size, point.octave) for point in cv2.SIFT.create().detect(grey)}
-    points = sorted(distinct)
+    found = cv2.SIFT.create().detect(grey)
+    points = sorted({(point.pt[0], point.pt[1], point.size, point.octave) for point in found})
     positions = np.array(points).reshape(-1, 4)[:, 1::-1] * np.divide(picture.shape, grey.shape)
     return positions.astype(np.float32), _upright(grey, points)
 
