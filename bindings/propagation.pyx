@@ -117,18 +117,19 @@ def propagate(state, outputs, plan, rows, settings, query, int threads, initial,
     caller.finish()
 
 
-def marginals_of_nodes(state, i64 n_rows, edges, i64 size, bint summed, int threads):
-    """Tables shaped (rows, nodes, size), or (rows, partial sums, size), for nodes of one group."""
+def marginals_of_nodes(state, i64 n_rows, edges, i64 size, weights, int threads):
+    """Tables shaped (rows, nodes, size) for nodes of one group; with weights, partial sums."""
     cdef Caller caller = Caller(None)
     cdef Batch batch
     cdef MarginalRequest* request = &batch.request
     open_batch(&batch, caller, state, threads)
-    request.edges, request.n, request.size, request.summed = ints(edges), len(edges), size, summed
+    request.edges, request.n, request.size = ints(edges), len(edges), size
+    request.weights, request.weight_stride = doubles(weights), row_stride(weights)
     request.slot = batch.problem.layout.edge_slot[request.edges[0]]
     request.nodes_per_task = max(n_chunks(request.n, 64), n_chunks(100000, size + 100))
-    count = n_chunks(request.n, request.nodes_per_task) if summed else request.n
+    count = request.n if weights is None else n_chunks(request.n, request.nodes_per_task)
     result = np.zeros((n_rows, count, size))
-    request.out, batch.request_stride, batch.n_rows = doubles(result), count * size, n_rows
+    request.out, batch.n_rows = doubles(result), n_rows
     allocate_runs(&batch)
     with nogil:
         for_each_row(&batch, node_marginals_of_row)

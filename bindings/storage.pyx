@@ -190,6 +190,28 @@ def take_states(cnp.ndarray data, state_start, variables):
     return result
 
 
+def add_stretches(out, target, data, start, weights, weight_of):
+    """Adds `weights[row, weight_of[i]]` times the stretch of `data[row]` at `start[i]`.
+
+    That goes to `out[target[i]]`, or if `out` has a row axis to `out[row, target[i]]`.
+    """
+    cdef double* sums = doubles(out)
+    cdef const double* values = doubles(data)
+    cdef const double* scales = doubles(weights)
+    cdef const i64* targets = longs(target)
+    cdef const i64* starts = longs(start)
+    cdef const i64* scale_of = longs(weight_of)
+    cdef i64 row, n_rows = len(data), n = len(start), size = out.shape[out.ndim - 1]
+    cdef i64 out_stride = out.size // n_rows if out.ndim == 3 else 0
+    cdef i64 stride = row_stride(data), n_scales = row_stride(weights)
+    with nogil:
+        for row in range(n_rows):
+            add_weighted(
+                sums + row * out_stride, targets, values + row * stride, starts,
+                scales + row * n_scales, scale_of, n, size,
+            )
+
+
 def observe(cnp.ndarray allowed, state_start, variables, states):
     """Bans every other state of `variables`, from one row of `states` or one per row."""
     cdef i64 row

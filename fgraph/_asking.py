@@ -93,6 +93,10 @@ def _check_options(solver: object, time_limit: object, threads: Any) -> None:
         raise FactorGraphError(f"solver must be an object such as fg.BP(), not {solver!r}")
     if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) >= 0):
         raise FactorGraphError(f"time_limit must be a number of seconds, not {time_limit!r}")
+    check_threads(threads)
+
+
+def check_threads(threads: Any) -> None:
     if threads is not None and not (is_integer(threads) and threads >= 1):
         raise FactorGraphError(f"threads must be an integer from 1, not {threads!r}")
 

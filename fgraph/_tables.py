@@ -1,5 +1,6 @@
 """Checks on the tables that users pass, and their conversion to log-potentials."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,3 +69,15 @@ def is_shared(
         return False
     each = f", or {factors + table} for one per factor" if factors else ""
     raise FactorGraphError(f"{what} must have shape {table}{each}, not {given}")
+
+
+def weighted_sum(tables: Array, weights: Array | None) -> Array:
+    """Sums tables shaped (rows, n, ...) over `n`, keeping that axis; without weights, does nothing.
+
+    `weights` are shaped (n,) or (rows, n).
+    """
+    if weights is None:
+        return tables
+    rows, n, *shape = tables.shape
+    sums: Array = weights[..., None, :] @ tables.reshape(rows, n, math.prod(shape))
+    return sums.reshape(rows, 1, *shape)

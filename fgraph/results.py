@@ -15,6 +15,7 @@ import numpy as np
 from fgraph._model import Model
 from fgraph._names import checked_ids, is_integer
 from fgraph._native import storage
+from fgraph._tables import weighted_sum
 from fgraph._types import Array, Integer, Name, Variables
 from fgraph.errors import FactorGraphError
 
@@ -183,13 +184,23 @@ class Marginals(Result):
 
     def factor(self, factors: Any) -> Array:
         """The joint marginals of factors of one shape, shaped `factors.shape + table shape`."""
-        return self._factor_marginals(factors, summed=False)
+        return self._factor_marginals(factors, None)
 
-    def factor_sum(self, factors: Any) -> Array:
-        """The sum of `factor(factors)` over the factors, without storing each one's table."""
-        return self._factor_marginals(factors, summed=True)
+    def factor_sum(self, factors: Any, weights: Any = 1.0) -> Array:
+        """The sum of `factor(factors)` over the factors, without storing each one's table.
 
-    def _factor_marginals(self, factors: Any, summed: bool) -> Array:
+        `weights` are one number, one per factor or, in a batch, one per row and factor.
+        """
+        shape = np.shape(factors)
+        rows = self._model.row_shape if np.ndim(weights) > len(shape) else ()
+        try:
+            each = np.broadcast_to(np.asarray(weights, float), rows + shape)
+        except (TypeError, ValueError):
+            raise FactorGraphError(f"weights must be numbers shaped {rows + shape}") from None
+        return self._factor_marginals(factors, each.reshape(*rows, math.prod(shape)))
+
+    def _factor_marginals(self, factors: Any, weights: Array | None) -> Array:
+        summed = weights is not None
         model, structure = self._model, self._model.structure
         given = checked_ids(factors, len(structure.kind), "factor")
         ids = given.ravel()
@@ -198,12 +209,12 @@ class Marginals(Result):
             self._check_asked(structure.scopes_of(ids))
         n_rows = 1 if model.n_rows is None else model.n_rows
         if len(shape) >= 2:
-            tables: Array = self._state.factor_marginals(ids, shape, summed)
+            tables: Array = self._state.factor_marginals(ids, shape, weights)
         else:
             scopes = structure.scopes_of(ids)
             tables = self[scopes[:, 0]] if shape else np.ones((n_rows, len(ids)))
             tables = tables.reshape(n_rows, len(ids), *shape)
-            tables = tables.sum(axis=1, keepdims=True, dtype=float) if summed else tables.copy()
+            tables = weighted_sum(tables, weights) if summed else tables.copy()
         impossible = np.isinf(self.log_z)
         if impossible.any():
             starts = structure.parts.factor_start[1:] if structure.parts else [len(structure.kind)]

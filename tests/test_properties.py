@@ -176,6 +176,9 @@ def test_structured_factors_equal_their_tables(rng, dtype, power, cap, weight, c
     assert_allclose(result[x[1]], joint.sum(1), atol=atol)
     assert_allclose(result.factor(factors), joint, atol=atol)
     assert_allclose(result.factor_sum(factors), joint.sum(0), atol=copies * atol)
+    weights = np.linspace(-1, 1, len(factors))
+    weighted = np.tensordot(weights, joint, 1)
+    assert_allclose(result.factor_sum(factors, weights), weighted, atol=copies * atol)
     for schedule in (None, "parallel"):
         score = fg.most_probable(g, solver=fg.BP(schedule), dtype=dtype).log_score
         assert score == pytest.approx(logs.max(axis=(1, 2)).sum(), abs=copies * atol)

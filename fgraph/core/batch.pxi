@@ -37,7 +37,6 @@ cdef struct Batch:
     double* trace
     i64 trace_capacity
     MarginalRequest request  # for factor marginals only
-    i64 request_stride
 
 
 cdef void* take(Batch* batch, i64 count, i64 item_size) except NULL:
@@ -48,10 +47,12 @@ cdef int allocate_workers(Batch* batch) except -1:
     cdef const Layout* layout = batch.problem.layout
     cdef const Group* group
     cdef Worker* worker
-    cdef i64 i, unit, suffixes = 0, table = n_vectors(batch.request.size, False)
+    cdef i64 i, unit, suffixes = 0, table = 0
     cdef i64 states = max(
         n_vectors(layout.most_states, False), min(layout.most_states, <i64>LARGEST_WIDE_VARIABLE)
     )
+    if batch.request.n:
+        table = scratch_for_marginals(layout, &batch.request)
     for i in range(layout.n_groups):
         group = &layout.groups[i]
         unit = 1 if must_be_wide(group) or can_be_wide(group) and group.n_nodes > 1 else LANES
@@ -166,7 +167,7 @@ cdef void solve_row(void* job, i64 task, int thread) noexcept nogil:
 
 cdef void node_marginals_task(void* job, i64 task, int thread) noexcept nogil:
     cdef Run* run = <Run*>job
-    node_marginals(run, thread, <const MarginalRequest*>run.request, task, run.request_out)
+    node_marginals(run, thread, <const MarginalRequest*>run.request, run.request_row, task)
 
 
 cdef void node_marginals_of_row(void* job, i64 row, int thread) noexcept nogil:
@@ -174,7 +175,7 @@ cdef void node_marginals_of_row(void* job, i64 row, int thread) noexcept nogil:
     cdef Run* run = run_on_row(batch, row, thread)
     prepare_all_tables(run)
     run.scaled = batch.scaled[row]
-    run.request, run.request_out = &batch.request, batch.request.out + row * batch.request_stride
+    run.request, run.request_row = &batch.request, row
     run_tasks(run, node_marginals_task, n_chunks(batch.request.n, batch.request.nodes_per_task))
 
 

@@ -170,7 +170,7 @@ cdef struct Run:
     i64 first_table
     i64 end_table
     const void* request
-    double* request_out
+    i64 request_row
     # The outcome.
     i64 sweeps
     i64 updates

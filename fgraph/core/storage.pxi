@@ -103,3 +103,15 @@ cdef void ban_other_states(
             first = state_start[variables[i]]
             for k in range(state_start[variables[i] + 1] - first):
                 allowed[first + k] &= k == states[i]
+
+
+cdef void add_weighted(
+    double* out, const i64* target, const double* data, const i64* start, const double* weights,
+    const i64* weight_of, i64 n, i64 size,
+) noexcept nogil:
+    cdef i64 i, k
+    cdef double weight
+    for i in range(n):
+        weight = weights[weight_of[i]]
+        for k in range(size):
+            out[target[i] * size + k] += weight * data[start[i] + k]

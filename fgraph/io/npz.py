@@ -1,16 +1,11 @@
 """The native format: a NumPy archive of the graph's own arrays, and a JSON header. No pickle."""
 
-import io
-import json
-import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
 
 from fgraph._limits import (
     MAX_COUNTING_STATES,
-    MAX_FILE_BYTES,
     MAX_STATES,
     MAX_TABLE_ARITY,
     MAX_TOTAL_STATES,
@@ -21,12 +16,11 @@ from fgraph._native import storage
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
 from fgraph.factors.kinds import TABLE, Code, Kind
-from fgraph.io.files import read_bytes
+from fgraph.io import archive
+from fgraph.io.archive import require
 
-VERSION = 1
+FORMAT = archive.Format("fgraph", 1)
 _LARGEST = np.finfo(np.float64).max
-_DAMAGE = (ValueError, TypeError, LookupError, EOFError, OSError, RuntimeError, OverflowError,
-           AttributeError, MemoryError, zipfile.BadZipFile, zlib.error)  # fmt: skip
 
 
 def encode(model: Model, path: FilePath) -> bytes:
@@ -34,19 +28,12 @@ def encode(model: Model, path: FilePath) -> bytes:
     if Code.CUSTOM in structure.codes:
         raise FormatError(f"{path}: a CustomFactor is code, which a file must not hold")
     header = {
-        "format": "fgraph",
-        "version": VERSION,
         "names": list(names.name_of.items()),
         "states": list(names.states_of.items()),
         "n_rows": model.n_rows,
         "on_impossible": model.on_impossible,
     }
-    try:
-        text = json.dumps(header, default=np.generic.item)
-    except TypeError:
-        raise FormatError(f"{path}: names may hold only strings, numbers and tuples") from None
     arrays: dict[str, Any] = {
-        "header": np.frombuffer(text.encode(), np.uint8),
         "n_states": structure.n_states,
         "scope_start": structure.scope_start,
         "scope": structure.scope,
@@ -66,54 +53,32 @@ def encode(model: Model, path: FilePath) -> bytes:
         arrays["allowed"] = model.allowed
     if structure.parts:
         arrays["parts"] = np.array(structure.parts)
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
-    if buffer.tell() > MAX_FILE_BYTES:
-        raise FormatError(f"{path}: the graph is past the limit of {MAX_FILE_BYTES:,} bytes")
-    return buffer.getvalue()
+    try:
+        return archive.encode(path, FORMAT, header, arrays)
+    except TypeError:
+        raise FormatError(f"{path}: names may hold only strings, numbers and tuples") from None
 
 
 def read(path: FilePath) -> Model:
-    buffer = io.BytesIO(read_bytes(path))
-    try:
-        with zipfile.ZipFile(buffer) as archive:
-            _require(sum(i.file_size for i in archive.infolist()) <= MAX_FILE_BYTES, "its size")
-        buffer.seek(0)
-        with np.load(buffer, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            _require(header["format"] == "fgraph", "format")
-            if header["version"] != VERSION:
-                raise FormatError(
-                    f"{path}: has format version {header['version']}; this fgraph reads {VERSION}"
-                )
-            return _checked_model(header, arrays)
-    except FormatError:
-        raise
-    except _DAMAGE as error:
-        raise FormatError(f"{path}: not an fgraph file, or a damaged one: {error}") from None
-
-
-def _require(condition: Any, what: str) -> None:
-    if not np.all(condition):
-        raise ValueError(f"{what} is invalid")
+    return archive.read(path, FORMAT, _checked_model)
 
 
 def _integers(arrays: Any, key: str, dtype: type, lowest: int, highest: int) -> Array:
     array = arrays[key]
-    _require(array.ndim == 1 and array.dtype.kind in "iu", key)
-    _require((array >= lowest) & (array <= highest), key)
+    require(array.ndim == 1 and array.dtype.kind in "iu", key)
+    require((array >= lowest) & (array <= highest), key)
     return np.array(array, dtype)
 
 
 def _starts(array: Array, total: int, what: str) -> Array:
-    _require(array.dtype.kind == "i" and array[0] == 0 and array[-1] == total, what)
-    _require(array.ndim == 1 and array[1:] >= array[:-1], what)
+    require(array.dtype.kind == "i" and array[0] == 0 and array[-1] == total, what)
+    require(array.ndim == 1 and array[1:] >= array[:-1], what)
     return np.array(array, np.int64)
 
 
 def _tables(arrays: Any, prefix: str, rows: tuple[int, ...]) -> Tables:
     data = np.array(arrays[f"{prefix}tables"], np.float64, order="C")
-    _require(data.shape[:-1] == rows, f"{prefix}tables")
+    require(data.shape[:-1] == rows, f"{prefix}tables")
     return Tables(data, _starts(arrays[f"{prefix}table_start"], data.shape[-1], "table_start"))
 
 
@@ -124,26 +89,26 @@ def _name(item: Any) -> Any:
 def _checked_model(header: Any, arrays: Any) -> Model:
     """The kernels trust their input, so everything that they rely on is checked here."""
     structure, n_rows = _checked_structure(header, arrays), header["n_rows"]
-    _require(n_rows is None or (type(n_rows) is int and n_rows >= 0), "n_rows")
-    _require(header["on_impossible"] in ("raise", "nan"), "on_impossible")
+    require(n_rows is None or (type(n_rows) is int and n_rows >= 0), "n_rows")
+    require(header["on_impossible"] in ("raise", "nan"), "on_impossible")
     common = _tables(arrays, "", ())
     per_row = _tables(arrays, "row_", (n_rows,)) if "row_tables" in arrays else NO_TABLES
     table_of = _integers(arrays, "table_of", np.int32, -per_row.count, common.count - 1)
-    _require(len(table_of) == len(structure.kind), "table_of")
+    require(len(table_of) == len(structure.kind), "table_of")
     values, allowed = Values(table_of, common, per_row), None
     _check_values(structure, values)
     if "allowed" in arrays:
         allowed, size = np.array(arrays["allowed"] != 0, order="C"), structure.state_start[-1]
-        _require(allowed.shape in ((size,), (n_rows, size)), "allowed")
+        require(allowed.shape in ((size,), (n_rows, size)), "allowed")
     return Model(structure, values, allowed, n_rows, header["on_impossible"])
 
 
 def _checked_structure(header: Any, arrays: Any) -> Structure:
     n_states = _integers(arrays, "n_states", np.int32, 1, MAX_STATES)
-    _require(n_states.sum() <= MAX_TOTAL_STATES, "n_states")
+    require(n_states.sum() <= MAX_TOTAL_STATES, "n_states")
     n, scope = len(n_states), _integers(arrays, "scope", np.int32, 0, len(n_states) - 1)
     scope_start = _starts(arrays["scope_start"], len(scope), "scope_start")
-    _require(storage.find_repeat(scope, np.diff(scope_start))[0] < 0, "scope")
+    require(storage.find_repeat(scope, np.diff(scope_start))[0] < 0, "scope")
     codes = _integers(arrays, "kind_code", int, 0, Code.SPARSE).tolist()
     kinds = tuple(
         Kind(code, float(cap), arrays[f"configurations_{i}"].astype(np.int32).tobytes())
@@ -151,16 +116,16 @@ def _checked_structure(header: Any, arrays: Any) -> Structure:
         else Kind(code, float(cap))
         for i, (code, cap) in enumerate(zip(codes, arrays["kind_cap"], strict=True))
     )
-    _require(kinds[0] == TABLE and 0 not in codes[1:] and len({*kinds}) == len(kinds), "kind_code")
+    require(kinds[0] == TABLE and 0 not in codes[1:] and len({*kinds}) == len(kinds), "kind_code")
     kind = _integers(arrays, "kind", np.int32, 0, len(kinds) - 1)
-    _require(len(kind) == len(scope_start) - 1, "kind")
+    require(len(kind) == len(scope_start) - 1, "kind")
     name_of = {v: _name(name) for v, name in header["names"]}
     states_of = {v: tuple(states) for v, states in header["states"]}
     names = Names(n, {name: v for v, name in name_of.items()}, name_of, states_of)
-    _require([type(v) is int and 0 <= v < n for v in name_of.keys() | states_of.keys()], "names")
-    _require([isinstance(name, str | tuple) for name in name_of.values()], "names")
-    _require(len(names.id_of) == len(name_of), "names")
-    _require([len({*map(str.__str__, s)}) == n_states[v] for v, s in states_of.items()], "states")
+    require([type(v) is int and 0 <= v < n for v in name_of.keys() | states_of.keys()], "names")
+    require([isinstance(name, str | tuple) for name in name_of.values()], "names")
+    require(len(names.id_of) == len(name_of), "names")
+    require([len({*map(str.__str__, s)}) == n_states[v] for v, s in states_of.items()], "states")
     parts = None
     if "parts" in arrays:
         variable_start, factor_start = arrays["parts"]
@@ -168,8 +133,8 @@ def _checked_structure(header: Any, arrays: Any) -> Structure:
             _starts(variable_start, n, "parts"), _starts(factor_start, len(kind), "parts")
         )
         part = np.repeat(np.arange(len(factor_start) - 1), np.diff(scope_start[factor_start]))
-        _require((variable_start[part] <= scope) & (scope < variable_start[part + 1]), "parts")
-        _require(len(variable_start) > 1, "parts")
+        require((variable_start[part] <= scope) & (scope < variable_start[part + 1]), "parts")
+        require(len(variable_start) > 1, "parts")
     return Structure(names, n_states, scope_start, scope, kind, kinds, parts)
 
 
@@ -177,17 +142,17 @@ def _check_values(structure: Structure, values: Values) -> None:
     arity, table_of = np.diff(structure.scope_start), values.table_of
     sizes = np.concatenate([np.diff(values.common.start), np.diff(values.per_row.start)[::-1]])
     expected = structure.table_sizes()
-    _require(arity[structure.kind == 0] <= MAX_TABLE_ARITY, "a table's scope")
+    require(arity[structure.kind == 0] <= MAX_TABLE_ARITY, "a table's scope")
     structured = np.flatnonzero(structure.kind)
     for factors in split_by(structured, np.column_stack([structure.kind, arity])[structured]):
         kind = structure.kinds[structure.kind[factors[0]]]
         n_states = structure.n_states[structure.scopes_of(factors)]
-        _require(_fits(kind, n_states), f"factor {factors[0]}")
+        require(_fits(kind, n_states), f"factor {factors[0]}")
         expected[factors] = kind.n_values((2,) * n_states.shape[1])
-    _require(sizes[table_of] == expected, "the size of a table")
+    require(sizes[table_of] == expected, "the size of a table")
     codes = structure.codes[structure.kind]
     is_weight = np.isin(codes, (Code.LINEAR, Code.QUADRATIC))
-    _require(~np.isin(table_of[is_weight], table_of[~is_weight]), "table_of")
+    require(~np.isin(table_of[is_weight], table_of[~is_weight]), "table_of")
     for chosen, lowest, highest in (
         (is_weight, -_LARGEST, np.inf),
         (~is_weight, -np.inf, _LARGEST),
@@ -195,7 +160,7 @@ def _check_values(structure: Structure, values: Values) -> None:
     ):
         used = np.unique(table_of[chosen])
         for tables in (values.common.take(used[used >= 0]), values.per_row.take(~used[used < 0])):
-            _require((tables.data >= lowest) & (tables.data <= highest), "a value")
+            require((tables.data >= lowest) & (tables.data <= highest), "a value")
 
 
 def _fits(kind: Kind, n_states: Array) -> bool:

@@ -179,14 +179,17 @@ class Split:
     easy: ExactFactors
     hard: ExactFactors
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         is_hard, found = self.is_hard[factors], []
         for side, state in ((False, self.easy), (True, self.hard)):
             ids = (np.cumsum(self.is_hard == side) - 1)[factors[is_hard == side]]
             if len(ids):
-                found.append(state.factor_marginals(ids, shape, summed))
+                own = None if weights is None else weights[..., is_hard == side]
+                found.append(state.factor_marginals(ids, shape, own))
         tables: Array = np.concatenate(found, axis=1)
-        if summed:
+        if weights is not None:
             tables = tables.sum(axis=1, keepdims=True)
         else:
             tables = tables[:, np.argsort(np.argsort(is_hard, kind="stable"))]

@@ -160,10 +160,10 @@ def is_proven(score: Any, bound: Any) -> Any:
 
 def threads_for(work: float, most: int | None) -> int:
     useful = int(min(work / _WORK_PER_THREAD, 2**16))
-    return 1 if useful < 2 else min(useful, int(most or _cores()))
+    return 1 if useful < 2 else min(useful, int(most or cores()))
 
 
-def _cores() -> int:
+def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

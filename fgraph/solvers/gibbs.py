@@ -151,10 +151,13 @@ class Drawn:
     model: Model
     states: Array
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         own = np.moveaxis(self.states[:, self.model.structure.scopes_of(factors)], -1, 0)
         entries, size = np.ravel_multi_index(tuple(own), shape), math.prod(shape)
-        count = 1 if summed else len(factors)
-        counts = np.bincount((entries + size * np.arange(count)).ravel(), minlength=count * size)
+        count = len(factors) if weights is None else 1
+        shares = None if weights is None else np.broadcast_to(weights, entries.shape).ravel()
+        counts = np.bincount((entries + size * np.arange(count)).ravel(), shares, count * size)
         tables: Array = counts.reshape(1, count, *shape) / len(self.states)
         return tables

@@ -10,7 +10,7 @@ import numpy as np
 from fgraph._builder import Builder
 from fgraph._limits import MAX_TABLE
 from fgraph._model import Model
-from fgraph._tables import GivenTable
+from fgraph._tables import GivenTable, weighted_sum
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.factors.kinds import Code
@@ -184,7 +184,9 @@ class ExactFactors:
         self.limits = limits._replace(entries=math.inf, memory=max(limits.memory, half_of_memory()))
         self.cached: tuple[Array, Array] | None = None
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         structure, size = self.model.structure, math.prod(shape)
         n_rows = 1 if self.model.n_rows is None else self.model.n_rows
         tables = np.empty((n_rows, len(factors), size))
@@ -198,7 +200,7 @@ class ExactFactors:
                 :, np.add.outer(start[factors[~is_logical]], np.arange(size))
             ]
         tables = tables.reshape(n_rows, len(factors), *shape)
-        return tables.sum(axis=1, keepdims=True) if summed else tables
+        return weighted_sum(tables, weights)
 
     def _plain(self, factors: Array, n_rows: int) -> tuple[Array, Array]:
         """Computes every factor's marginal at once, and keeps them, if they are small."""

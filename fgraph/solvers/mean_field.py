@@ -7,6 +7,7 @@ import numpy as np
 
 from fgraph._model import Model
 from fgraph._native.local import Local
+from fgraph._tables import weighted_sum
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule, require_task
@@ -90,7 +91,9 @@ class Independent:
     model: Model
     q: Array
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         structure = self.model.structure
         if math.prod(shape) > 2**30:
             raise FactorGraphError(f"the full table of factor {factors[0]} is too large to build")
@@ -101,4 +104,4 @@ class Independent:
         for axis, size in enumerate(shape):
             own = self.q[np.add.outer(first[:, axis], np.arange(size))]
             tables = (tables[:, :, None] * own[:, None]).reshape(len(factors), -1)
-        return (tables.sum(axis=0) if summed else tables).reshape(1, -1, *shape)
+        return weighted_sum(tables.reshape(1, -1, *shape), weights)

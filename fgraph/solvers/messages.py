@@ -9,6 +9,7 @@ from fgraph import _native
 from fgraph._limits import MAX_TABLE
 from fgraph._model import Model, split_by
 from fgraph._native import storage
+from fgraph._tables import weighted_sum
 from fgraph._types import Array
 from fgraph.errors import TooLargeError
 from fgraph.factors.kinds import Code
@@ -79,7 +80,9 @@ class Messages:
         given = self.renumbering.old_factor[factors] if self.renumbering else factors
         return np.argsort(given, kind="stable")
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         structure, layout = self.model.structure, self.layout
         factors = self.renumbering.new_factor[factors] if self.renumbering else factors
         size, n_rows = math.prod(shape), len(self.messages)
@@ -95,20 +98,23 @@ class Messages:
             )
         kernel = _native.hot("propagation", self.messages.dtype.name)
         edges = layout.first_edges()[nodes]
-        result = np.zeros((n_rows, 1 if summed else len(factors), *shape))
+        result = np.zeros((n_rows, len(factors) if weights is None else 1, *shape))
         for same in split_by(np.arange(len(factors)), keys):
+            own = None if weights is None else weights.take(same, axis=-1)
             if structure.kinds[keys[same[0], 0]].code >= Code.PARITY:
-                tables = self._logical_marginals(factors[same], edges[same], shape)
+                tables = weighted_sum(
+                    self._logical_marginals(factors[same], edges[same], shape), own
+                )
             else:
                 threads = threads_for(n_rows * len(same) * (4 * size + 1000), self.threads)
-                tables = kernel.marginals_of_nodes(self, n_rows, edges[same], size, summed, threads)
+                tables = kernel.marginals_of_nodes(self, n_rows, edges[same], size, own, threads)
             axes = keys[same[0], 1:] if layout.n_merged else np.arange(len(shape))
             tables = tables.reshape(*tables.shape[:2], *np.take(shape, np.argsort(axes)))
             tables = tables.transpose(0, 1, *(axes + 2))
-            if summed:
-                result += tables.sum(axis=1, keepdims=True)
-            else:
+            if weights is None:
                 result[:, same] = tables
+            else:
+                result += tables.sum(axis=1, keepdims=True)
         return result
 
     def _logical_marginals(self, factors: Array, edges: Array, shape: tuple[int, ...]) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 
 from fgraph._model import Model
 from fgraph._native.elimination import Orderer
+from fgraph._tables import weighted_sum
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.kinds import Code
@@ -247,7 +248,9 @@ class ClusterFactors:
     fit: Fit
     threads: int | None
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         structure, fit = self.model.structure, self.fit
         if (structure.codes[structure.kind[factors]] >= Code.PARITY).any():
             raise FactorGraphError("this solver has no marginals of logical factors; BP has")
@@ -266,4 +269,4 @@ class ClusterFactors:
         )
         assert tables is not None
         tables = tables.reshape(1, len(distinct), *shape)[:, which]
-        return tables.sum(axis=1, keepdims=True) if summed else tables
+        return weighted_sum(tables, weights)

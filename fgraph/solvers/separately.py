@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fgraph._model import Model
+from fgraph._tables import weighted_sum
 from fgraph._types import Array
 from fgraph.solvers.base import Answer, Query
 from fgraph.solvers.rewriting import one_part
@@ -72,7 +73,9 @@ class Pieces:
     model: Model
     states: list[Any]
 
-    def factor_marginals(self, factors: Array, shape: tuple[int, ...], summed: bool) -> Array:
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
         parts = self.model.structure.parts
         first = parts.factor_start[:-1] if parts else np.zeros(1, int)
         part_of = np.searchsorted(first, factors, side="right") - 1
@@ -80,7 +83,5 @@ class Pieces:
         for row, part in np.ndindex(len(tables), len(first)):
             state, here = self.states[row * len(first) + part], part_of == part
             if state is not None and here.any():
-                tables[row, here] = state.factor_marginals(
-                    factors[here] - first[part], shape, False
-                )
-        return tables.sum(axis=1, keepdims=True) if summed else tables
+                tables[row, here] = state.factor_marginals(factors[here] - first[part], shape, None)
+        return weighted_sum(tables, weights)

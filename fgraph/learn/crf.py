@@ -1,0 +1,231 @@
+"""The conditional random field."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fgraph._model import Model, Structure
+from fgraph._tables import number_array
+from fgraph._types import Array
+from fgraph.errors import FactorGraphError
+from fgraph.graph import FactorGraph, from_model
+from fgraph.inference import marginals, most_probable
+from fgraph.learn.cover import Cover, components, spanning_forests, whole
+from fgraph.learn.estimator import Estimator, Problem
+from fgraph.learn.labels import NodeLabels, checked_classes, labels_of_graphs
+from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
+from fgraph.learn.linear import LinearModel
+from fgraph.learn.optimise import Search
+from fgraph.learn.pairwise import Pairwise
+from fgraph.learn.samples import Samples, as_list, read_samples
+from fgraph.results import ProgressCallback
+from fgraph.solvers.base import Solver
+from fgraph.solvers.bp import BP
+from fgraph.solvers.junction_tree import JunctionTree
+from fgraph.solvers.trws import TRWS
+
+_CHEAP_CLIQUE = 10**5
+# Prediction reports no convergence: on a loopy graph it is the best that this much work finds.
+_LOOPY_MARGINALS = BP(damping=0.2, tol=0, max_iter=30)
+_LOOPY_ASSIGNMENT = TRWS(tol=0, max_iter=30)
+
+
+class CRF(Estimator):
+    """Labels the nodes of graphs: p(labels) is proportional to the exponential of
+
+        sum over nodes of coef_[label] . features + sum over edges of table[label, label'],
+
+    where an edge's table is `label_table_` plus its features times `edge_coef_`. Fitting minimises
+    -sum of log p(observed labels) + (l2 / 2) * |weights|^2.
+
+    A sample is `(node_features, edges)`, `(node_features, edges, edge_features)`, or a networkx
+    graph with the attributes `feature_key` and, if y is left out, `label_key`.
+
+    tol: stop when a step gains less than this share of the objective; 0 runs `max_iter` steps.
+    fit_intercept: add a weight per label that has no prior.
+    symmetric: whether the tables are. By default only undirected networkx graphs make them so.
+    classes: the labels, in the order of the columns. By default those that occur, sorted.
+    void: let latent nodes take one more label, which is never predicted.
+    class_weight: "balanced" or a mapping. A connected graph gets the mean weight of its labels.
+    loopy: "trees" trains a graph with loops on spanning trees that together hold every edge;
+        "exact" uses the junction tree, and so refuses wide graphs.
+    """
+
+    def __init__(
+        self,
+        l2: float = 1.0,
+        max_iter: int = 200,
+        *,
+        tol: float = Search.tol,
+        fit_intercept: bool = False,
+        symmetric: bool | None = None,
+        classes: Any = None,
+        void: bool = False,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        loopy: Literal["trees", "exact"] = "trees",
+        warm_start: bool = False,
+        feature_key: str = "features",
+        label_key: str = "label",
+        threads: int | None = None,
+        progress: bool | ProgressCallback = False,
+    ) -> None:
+        self.l2, self.max_iter, self.tol = l2, max_iter, tol
+        self.fit_intercept, self.symmetric, self.classes = fit_intercept, symmetric, classes
+        self.void, self.class_weight, self.loopy = void, class_weight, loopy
+        self.warm_start, self.feature_key, self.label_key = warm_start, feature_key, label_key
+        self.threads, self.progress = threads, progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, client: Any = None) -> Self:
+        """Each node has a label, a set of allowed labels, or -1 or None if it is latent.
+
+        With a `dask.distributed.Client`, its workers hold the samples and do the work.
+        """
+        self._optimise(self._problem(X, y, sample_weight), client)
+        return self
+
+    def predict(self, X: Any, solver: Solver | None = None) -> list[Array]:
+        """Each sample's most probable labels, taken together.
+
+        Exact on forests and on graphs with few loops; otherwise by TRW-S, or by `solver`.
+        """
+        samples = self._read(X)
+        return samples.split(self.classes_[self._decode(samples, solver)])
+
+    def predict_proba(self, X: Any, solver: Solver | None = None) -> list[Array]:
+        """Each sample's marginals, shaped (nodes, classes). On a graph with many loops, by BP."""
+        samples = self._read(X)
+        return samples.split(self._by_shard(samples, partial(self._solve, False, solver)))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the labelled nodes that are predicted right, or within their sets."""
+        X = as_list(X, "X")
+        samples = self._read(X)
+        labels = NodeLabels(labels_of_graphs(X, y, self.label_key), samples.node_start)
+        allowed, is_latent = labels.allowed(self.classes_, must_be_known=False)
+        weights = (
+            checked_sample_weights(sample_weight, (len(X),))[samples.sample_of_node] * ~is_latent
+        )
+        if not weights.any():
+            raise FactorGraphError("no sample has a labelled node")
+        is_right = allowed[np.arange(len(allowed)), self._decode(samples, None)]
+        return float(np.average(is_right, weights=weights))
+
+    def factor_graph(self, sample: Any) -> FactorGraph:
+        """One sample as a graph whose variables are its nodes, to condition or solve at will."""
+        samples = self._read([sample])
+        model = self._model(samples, whole(samples.edges, samples.sample_of_node, np.ones(1, bool)))
+        old = model.structure
+        plain = Structure(old.names, old.n_states, old.scope_start, old.scope, old.kind, old.kinds)
+        return from_model(model._replace(structure=plain))
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        if self.loopy not in ("trees", "exact"):
+            raise FactorGraphError(f"loopy is 'trees' or 'exact', not {self.loopy!r}")
+        X = as_list(X, "X")
+        samples = read_samples(X, self.feature_key)
+        labels = NodeLabels(labels_of_graphs(X, y, self.label_key), samples.node_start)
+        classes = labels.classes() if self.classes is None else checked_classes(self.classes)
+        allowed, is_latent = labels.allowed(classes)
+        if is_latent.all():
+            raise FactorGraphError(
+                f"no sample has a labelled node, from sample 0 to sample {len(X) - 1}"
+                if X
+                else "there are no samples"
+            )
+        weights = checked_sample_weights(sample_weight, (len(X),))[samples.sample_of_node]
+        emphasis = self._emphasis(classes, allowed, is_latent, weights)
+        allowed = np.column_stack([allowed, is_latent]) if self.void else allowed
+        layout = self._layout_for(X, samples, allowed.shape[1])
+
+        def shard(first: int, end: int) -> Callable[[], LogLikelihood]:
+            nodes = slice(samples.node_start[first], samples.node_start[end])
+            per_node = allowed[nodes], is_latent[nodes], weights[nodes] * emphasis[nodes]
+            return partial(_compile, layout, samples.between(first, end), *per_node, self.loopy)
+
+        return Problem(
+            samples, layout, classes, np.zeros(layout.n_weights), layout.work(samples), shard
+        )
+
+    def _emphasis(self, classes: Array, allowed: Array, is_latent: Array, weights: Array) -> Array:
+        """The class weight of each node."""
+        if self.class_weight is None:
+            return np.ones(len(allowed))
+        shares = allowed / allowed.sum(axis=1, keepdims=True)
+        if isinstance(self.class_weight, Mapping):
+            by_class = number_array(
+                [self.class_weight.get(c, 1) for c in classes.tolist()], "class_weight"
+            )
+            if unknown := self.class_weight.keys() - set(classes.tolist()):
+                if not self.class_weight.keys() >= set(classes.tolist()):  # a fold may lack a class
+                    raise FactorGraphError(
+                        f"class_weight names {unknown.pop()!r}, which is no class"
+                    )
+            if not ((by_class >= 0) & (by_class < np.inf)).all():
+                raise FactorGraphError("class weights must be finite and not negative")
+        elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            counts = (weights * ~is_latent) @ shares
+            by_class = (
+                counts.sum() / np.count_nonzero(counts) / np.where(counts > 0, counts, np.inf)
+            )
+        else:
+            raise FactorGraphError(
+                f"class_weight is 'balanced' or a mapping, not {self.class_weight!r}"
+            )
+        emphasis: Array = shares @ by_class
+        return emphasis
+
+    def _is_consistent(self) -> bool:
+        return super()._is_consistent() and 0 <= self._layout.n_states - len(
+            self.classes_
+        ) <= 1 <= len(self.classes_)
+
+    def _decode(self, samples: Samples, solver: Solver | None) -> Array:
+        return self._by_shard(samples, partial(self._solve, True, solver))
+
+    def _model(self, samples: Samples, cover: Cover) -> Model:
+        """Without the void label."""
+        layout, k = self._layout, len(self.classes_)
+        model, unaries, pairs = cover.model(k)
+        nodes, edges = layout.terms(samples, cover, unaries[0], pairs)
+        tables = layout.table_indices()[:, :k, :k].reshape(-1, k * k)
+        terms = [nodes._replace(weights=nodes.weights[:, :k]), edges._replace(weights=tables)]
+        return LinearModel(model, terms, layout.n_weights).at(self.weights_)
+
+    def _solve(
+        self, maximise: bool, solver: Solver | None, samples: Samples, threads: int
+    ) -> Array:
+        n, k = samples.features.shape[0], len(self.classes_)
+        component, n_loops = components(n, samples.edges)
+        widest = np.minimum(n_loops + 2, np.bincount(component, minlength=len(n_loops)))
+        is_cheap = (widest * math.log(k) <= math.log(_CHEAP_CLIQUE)) | (self.loopy == "exact")
+        choices = [BP(), JunctionTree(), _LOOPY_ASSIGNMENT if maximise else _LOOPY_MARGINALS]
+        choice = np.where(n_loops == 0, 0, np.where(is_cheap, 1, 2)) * (solver is None)
+        found = np.empty(n, np.intp) if maximise else np.empty((n, k))
+        for chosen in np.unique(choice):
+            cover = whole(samples.edges, component, choice == chosen)
+            graph, method = from_model(self._model(samples, cover)), solver or choices[chosen]
+            result = (most_probable if maximise else marginals)(
+                graph, solver=method, threads=threads
+            )
+            found[cover.node_of] = result[np.arange(len(cover.node_of))]
+        return found
+
+
+def _compile(
+    layout: Pairwise, samples: Samples, allowed: Array, is_latent: Array, weights: Array, loopy: str
+) -> LogLikelihood:
+    """The likelihood is a product over connected components, so each has a weight of its own."""
+    component, n_loops = components(len(allowed), samples.edges)
+    if loopy == "trees" and n_loops.any():
+        cover = spanning_forests(samples.edges, component, len(n_loops))
+    else:
+        cover = whole(samples.edges, component, np.ones(len(n_loops), bool))
+    n_labelled = np.bincount(component, ~is_latent)
+    mean_weight = np.bincount(component, weights * ~is_latent) / np.maximum(n_labelled, 1)
+    model, unaries, pairs = cover.model(layout.n_states)
+    linear = LinearModel(model, layout.terms(samples, cover, unaries[0], pairs), layout.n_weights)
+    part_weights = cover.share * mean_weight[cover.group_of] if len(allowed) else np.zeros(1)
+    return LogLikelihood.of_checked(linear, allowed[cover.node_of].ravel(), part_weights[None])

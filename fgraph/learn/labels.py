@@ -1,0 +1,172 @@
+"""Nodes' labels, in each form that users give them, as a mask of allowed classes."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fgraph._types import Array
+from fgraph.errors import FactorGraphError
+from fgraph.learn.samples import as_list, error_at, is_networkx, naming
+
+MOST_CLASSES = 20_000
+
+
+class NodeLabels:
+    """Each node has a label, a set of them, or None, NaN or -1 if it is latent.
+
+    A sample may instead have a boolean matrix of the allowed classes, or None.
+    """
+
+    def __init__(self, y: Any, node_start: Array) -> None:
+        samples, self._start = as_list(y, "y"), node_start
+        if len(samples) != len(node_start) - 1:
+            raise FactorGraphError(f"X has {len(node_start) - 1} samples, but y has {len(samples)}")
+        self._masks: dict[int, Array] = {}
+        columns = []
+        for i, (labels, n_nodes) in enumerate(
+            zip(samples, np.diff(node_start).tolist(), strict=True)
+        ):
+            with naming(i):
+                columns.append(self._column(i, labels, n_nodes))
+        if all(isinstance(column, np.ndarray) for column in columns):
+            values, self._codes = np.unique(
+                np.concatenate([np.empty(0, int), *columns]), return_inverse=True
+            )
+            distinct = values.tolist()
+        else:
+            code_of: dict[Any, int] = {}
+            each = map(_hashable, itertools.chain.from_iterable(columns))
+            self._codes = np.array([code_of.setdefault(label, len(code_of)) for label in each], int)
+            distinct = list(code_of)
+        self._sets = [self._checked(code, value) for code, value in enumerate(distinct)]
+
+    def classes(self) -> Array:
+        """Those that occur, in order."""
+        found = {label for labels in self._sets for label in labels or ()}
+        found |= set(range(max((mask.shape[1] for mask in self._masks.values()), default=0)))
+        return sorted_classes(found)
+
+    def allowed(self, classes: Array, must_be_known: bool = True) -> tuple[Array, Array]:
+        """A mask shaped (nodes, classes), and whether each node is latent."""
+        column_of = {label: k for k, label in enumerate(classes.tolist())}
+        rows = np.zeros((len(self._sets), len(classes)), bool)
+        for code, labels in enumerate(self._sets):
+            known = [column_of[label] for label in labels or () if label in column_of]
+            if must_be_known and labels and len(known) < len(labels):
+                unknown = next(label for label in labels if label not in column_of)
+                raise self._error(
+                    code, f"has the label {unknown!r}, which is not among the classes"
+                )
+            rows[code, slice(None) if labels is None else known] = True
+        allowed = rows[self._codes]
+        is_latent = np.array([labels is None for labels in self._sets], bool)[self._codes]
+        for i, mask in self._masks.items():
+            if mask.shape[1] != len(classes):
+                raise FactorGraphError(
+                    f"sample {i}: has {mask.shape[1]} columns for {len(classes)} classes"
+                )
+            nodes = slice(self._start[i], self._start[i + 1])
+            allowed[nodes], is_latent[nodes] = mask, mask.all(axis=1)
+        return allowed, is_latent
+
+    def _column(self, sample: int, labels: Any, n_nodes: int) -> Any:
+        if labels is None:
+            return np.full(n_nodes, -1)
+        if not hasattr(labels, "__len__") or isinstance(labels, Set | Mapping):
+            raise FactorGraphError(f"its labels must be a list, not {type(labels).__name__}")
+        if len(labels) != n_nodes:
+            raise FactorGraphError(f"it has {n_nodes} nodes, but {len(labels)} labels")
+        if not hasattr(labels, "dtype"):
+            return list(labels)
+        array = np.asarray(
+            labels.to_numpy(object, na_value=None) if hasattr(labels, "isna") else labels
+        )
+        if array.ndim == 2 and array.dtype == bool:
+            if not array.any(axis=1).all():
+                raise FactorGraphError(f"node {array.any(axis=1).argmin()} is allowed no label")
+            self._masks[sample] = array
+            return np.full(n_nodes, -1)
+        if array.ndim != 1:
+            raise FactorGraphError(f"its labels must have shape ({n_nodes},), not {array.shape}")
+        return array.astype(np.int64, copy=False) if array.dtype.kind in "iu" else array.tolist()
+
+    def _checked(self, code: int, value: Any) -> list[Any] | None:
+        if value is None or value == -1:
+            return None
+        labels = list(value) if isinstance(value, frozenset) else [value]
+        if not labels:
+            raise self._error(code, "is allowed no label")
+        for label in labels:
+            if not is_label(label):
+                raise self._error(
+                    code, f"has the label {label!r}; {LABEL_RULE}, and -1 or None is latent"
+                )
+        return labels
+
+    def _error(self, code: int, cause: str) -> FactorGraphError:
+        return error_at(int((self._codes == code).argmax()), self._start, "node", cause)
+
+
+LABEL_RULE = "labels are strings or whole numbers from 0"
+
+
+def is_label(label: object) -> bool:
+    if isinstance(label, Real | np.bool_):
+        return 0 <= float(label) < 2**63 and float(label).is_integer()
+    return isinstance(label, str)
+
+
+def sorted_classes(labels: Iterable[Any]) -> Array:
+    return checked_classes(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+def checked_classes(given: Any) -> Array:
+    labels = as_list(given, "classes")
+    if not all(map(is_label, labels)) or len(set(labels)) != len(labels):
+        raise FactorGraphError(f"classes must all differ, and {LABEL_RULE}")
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise FactorGraphError(
+            f"the labels mix numbers and strings: {labels[0]!r} and {labels[-1]!r}"
+        )
+    if len(labels) > MOST_CLASSES:
+        raise FactorGraphError(f"there are {len(labels):,} classes; the limit is {MOST_CLASSES:,}")
+    classes = np.array(labels)
+    return classes.astype(int) if classes.dtype.kind == "f" else classes
+
+
+def labels_of_graphs(X: list[Any], y: Any, attribute: str) -> Any:
+    """Fills in the labels that networkx graphs have as an attribute, or as a mapping by node."""
+    if y is None:
+        if not all(map(is_networkx, X)):
+            raise FactorGraphError("y may be left out only if every sample is a networkx graph")
+        return [[label for _, label in graph.nodes(data=attribute)] for graph in X]
+    samples = as_list(y, "y")
+    for i, (graph, labels) in enumerate(zip(X, samples, strict=False)):
+        if isinstance(labels, Mapping) and is_networkx(graph):
+            if unknown := [node for node in labels if node not in graph]:
+                raise FactorGraphError(f"sample {i}: there is no node {unknown[0]!r}")
+            samples[i] = [labels.get(node) for node in graph]
+    return samples
+
+
+def _hashable(label: Any) -> Any:
+    if isinstance(label, str | int):
+        return label
+    if isinstance(label, Set):
+        return frozenset(label)
+    if isinstance(label, Real):
+        return None if label != label else label
+    return label if label is None or isinstance(label, np.bool_) else _Unusable(label)
+
+
+class _Unusable:
+    """Stands for something that is no label and may have no hash, until it can be reported."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return repr(self.value)

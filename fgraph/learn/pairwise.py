@@ -1,0 +1,78 @@
+"""The weights of a pairwise random field, and the terms that they make on samples."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fgraph._types import Array
+from fgraph.learn.cover import Cover
+from fgraph.learn.samples import Samples
+from fgraph.learn.terms import FlatTerm
+
+
+class Pairwise(NamedTuple):
+    """The weights are a row per node feature, then the intercept's, then the label tables.
+
+    There is one table for every edge, and one more per edge feature.
+    """
+
+    n_states: int
+    n_features: int
+    n_edge_features: int
+    has_intercept: bool
+    is_symmetric: bool
+
+    @property
+    def n_node_weights(self) -> int:
+        return (self.n_features + self.has_intercept) * self.n_states
+
+    @property
+    def n_weights(self) -> int:
+        k = self.n_states
+        table = k * (k + 1) // 2 if self.is_symmetric else k * k
+        return self.n_node_weights + (1 + self.n_edge_features) * table
+
+    def node_indices(self) -> Array:
+        return np.arange(self.n_node_weights).reshape(-1, self.n_states)
+
+    def table_indices(self) -> Array:
+        """Shaped (1 + edge features, states, states)."""
+        a, b = np.indices((self.n_states, self.n_states))
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        table = high * (high + 1) // 2 + low if self.is_symmetric else a * self.n_states + b
+        firsts = self.n_node_weights + (table.max() + 1) * np.arange(1 + self.n_edge_features)
+        indices: Array = np.add.outer(firsts, table)
+        return indices
+
+    def node_features(self, features: Any) -> Any:
+        if not self.has_intercept:
+            return features
+        ones = np.ones((features.shape[0], 1))
+        if sparse.issparse(features):
+            return sparse.hstack([features, sparse.csr_array(ones)], format="csr")
+        return np.hstack([features, ones])
+
+    def terms(self, samples: Samples, cover: Cover, unaries: Array, pairs: Array) -> list[FlatTerm]:
+        if self.n_edge_features:
+            features = np.column_stack([np.ones(len(pairs)), samples.edge_features[cover.edge_of]])
+            features, table_of = features * cover.strength[:, None], np.arange(len(pairs))
+        else:
+            strengths, table_of = np.unique(cover.strength, return_inverse=True)
+            features = strengths[:, None]
+        tables = self.table_indices().reshape(1 + self.n_edge_features, -1)
+        return [
+            FlatTerm(
+                unaries, self.node_indices(), self.node_features(samples.features), cover.node_of
+            ),
+            FlatTerm(pairs, tables, features, table_of),
+        ]
+
+    def work(self, samples: Samples, n_rows: int = 1) -> Array:
+        """Roughly the nanoseconds that each sample adds to an iteration."""
+        k, n_nodes = self.n_states, np.diff(samples.node_start)
+        filled = samples.features.size / max(samples.features.shape[0], 1)
+        per_node = k * filled / (1 if sparse.issparse(samples.features) else 8) + 50 * n_rows
+        per_edge = n_rows * (50 + k * k * (2 if self.n_edge_features else 0.25))
+        work: Array = per_node * n_nodes + per_edge * np.diff(samples.edge_start) + 1
+        return work

@@ -1,0 +1,92 @@
+"""Fitting the tables of a user's own graph to rows of partly observed data."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fgraph._model import Model, alike, split_by
+from fgraph._names import checked_ids
+from fgraph._types import Array
+from fgraph.errors import FactorGraphError
+from fgraph.factors.kinds import Code
+from fgraph.graph import FactorGraph, from_model, model_of
+from fgraph.inference import log_partition
+from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
+from fgraph.learn.linear import LinearModel, exact_solver
+from fgraph.learn.optimise import Scaling, Search
+from fgraph.learn.terms import FlatTerm, Term, flattened
+from fgraph.learn.workers import shard_ends, spread
+from fgraph.results import ProgressCallback
+
+_JITTER = 0.1
+
+
+def fit_tables(
+    graph: FactorGraph,
+    data: Any,
+    factors: Any = None,
+    *,
+    l2: float = 1.0,
+    sample_weight: Any = None,
+    max_iter: int = 500,
+    tol: float = Search.tol,
+    threads: int | None = None,
+    progress: bool | ProgressCallback = False,
+    client: Any = None,
+) -> FactorGraph:
+    """The graph with the most probable tables, given `data` and a Gaussian prior on their logs.
+
+    data: a DataFrame or a mapping of columns, as for `condition_rows`.
+    factors: those to fit; by default all that have a table. Their own values are the start.
+        Factors that share a table go on sharing it, and zeros stay zero.
+    client: a `dask.distributed.Client` whose workers hold the rows.
+    """
+    search, model = Search(l2, max_iter, tol, progress), model_of(graph)
+    if model.n_rows is not None or model.structure.parts:
+        raise FactorGraphError("fit_tables takes one graph, not a batch or a union")
+    observed = graph.condition_rows(data)
+    given = model_of(observed)
+    weights = checked_sample_weights(sample_weight, given.row_shape)
+    log_partition(observed, solver=exact_solver(given), threads=threads)  # names an impossible row
+    assert given.allowed is not None
+    packed = np.packbits(given.allowed, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    allowed, weights = given.allowed[first], np.bincount(which, weights)
+    terms, start = _tied_tables(model, factors)
+    linear = LinearModel(model, terms, len(start))
+    is_complete = allowed.sum(axis=1) == len(model.structure.n_states)
+    if not is_complete.all():  # the states of a latent variable may be alike, and would stay so
+        start = start + np.random.default_rng(0).normal(0, _JITTER, len(start))
+    builders = []
+    for rows in split_by(np.arange(len(allowed)), is_complete):
+        row_work = 0 if is_complete[rows[0]] else 20 * len(start)
+        for begin, end in shard_ends(np.full(len(rows), row_work + 1), 2000 * len(terms)):
+            own = rows[begin:end]
+            builders.append(
+                partial(LogLikelihood.of_checked, linear, allowed[own], weights[own, None])
+            )
+    with spread(builders, allowed.nbytes, threads, client) as objective:
+        found = search.run(objective, start, Scaling(objective.curvature() + l2))
+    return from_model(linear.at(found.weights))
+
+
+def _tied_tables(model: Model, factors: Any) -> tuple[list[FlatTerm], Array]:
+    """A term for each distinct table, and the weights that give its present values."""
+    structure = model.structure
+    ids = structure.factors_of(Code.TABLE)
+    if factors is not None:
+        ids = np.unique(checked_ids(factors, len(structure.kind), "factor"))
+    terms, logs, n_weights = [], [np.empty(0)], 0
+    for shaped in alike(structure, ids):
+        for same in split_by(shaped, model.values.table_of[shaped]):
+            table = model.log_tables(same[:1])[0]
+            is_free = table > -np.inf
+            indices = np.where(is_free, n_weights + is_free.cumsum().reshape(table.shape) - 1, -1)
+            terms.append(
+                flattened(Term(same, indices, offset=np.where(is_free, 0, table)), structure)
+            )
+            logs.append(table[is_free])
+            n_weights += len(logs[-1])
+    return terms, np.concatenate(logs)
