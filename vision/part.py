@@ -2,6 +2,9 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
 
 from vision.errors import VisionError
 
@@ -13,6 +16,28 @@ class Part:
     those and the options, so both hold only numbers, strings, arrays, other parts, estimators from
     `fgraph.learn`, and lists, tuples or string-keyed dicts of these.
     """
+
+    def learnt(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if is_learnt(name)}
+
+    def knowing(self, other: "Part") -> Self:
+        """Takes over what `other` has learnt."""
+        vars(self).update(other.learnt())
+        return self
+
+
+def is_learnt(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def check_fitted(part: object, attribute: str) -> None:
+    if not hasattr(part, attribute):
+        raise VisionError(f"{type(part).__name__} has learnt nothing yet: call fit first")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise VisionError(f"{name} is True or False, not {value!r}")
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:

@@ -1,53 +1,20 @@
 """The `fgraph` command."""
 
-import argparse
-import os
-import sys
-import warnings
 from collections.abc import Sequence
-from typing import NoReturn
 
 import fgraph as fg
 from fgraph.cli import draw, info, solve
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}\n")
+from fgraph.commands import Parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, or 2 after one line on stderr that names the cause."""
-    args = _parser().parse_args(arguments)
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            args.run(args)
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        return 130
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except fg.FormatError as error:
-        return _fail(str(error))
-    except (fg.FactorGraphError, MemoryError) as error:
-        return _fail(f"{args.model}: {str(error) or 'out of memory'}")
-    for warning in caught:
-        print(f"fgraph: warning: {warning.message}", file=sys.stderr)
-    return 0
+    return _parser().run(arguments)
 
 
-def _fail(message: str) -> int:
-    print(f"fgraph: {message}", file=sys.stderr)
-    return 2
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="fgraph", description="Inference on discrete factor graphs.")
+def _parser() -> Parser:
+    parser = Parser(prog="fgraph", description="Inference on discrete factor graphs.")
     parser.add_argument("--version", action="version", version=f"fgraph {fg.__version__}")
+    parser.set_defaults(blame="model")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     solve.add_arguments(commands.add_parser("solve", help="answer a question about a model"))
     info.add_arguments(commands.add_parser("info", help="describe a model"))

@@ -1,10 +1,10 @@
 """Learning a graph's potentials from data, by likelihood."""
 
 from fgraph.learn.crf import CRF
-from fgraph.learn.estimator import load
+from fgraph.learn.estimator import from_dict, load
 from fgraph.learn.hidden import HiddenCRF
 from fgraph.learn.likelihood import LogLikelihood
 from fgraph.learn.tables import fit_tables
 from fgraph.learn.terms import Term
 
-__all__ = ["CRF", "HiddenCRF", "LogLikelihood", "Term", "fit_tables", "load"]
+__all__ = ["CRF", "HiddenCRF", "LogLikelihood", "Term", "fit_tables", "from_dict", "load"]

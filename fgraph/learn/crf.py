@@ -158,11 +158,9 @@ class CRF(Estimator):
             by_class = number_array(
                 [self.class_weight.get(c, 1) for c in classes.tolist()], "class_weight"
             )
-            if unknown := self.class_weight.keys() - set(classes.tolist()):
-                if not self.class_weight.keys() >= set(classes.tolist()):  # a fold may lack a class
-                    raise FactorGraphError(
-                        f"class_weight names {unknown.pop()!r}, which is no class"
-                    )
+            named, known = set(self.class_weight), set(classes.tolist())
+            if named - known and known - named:  # a fold may merely lack a class
+                raise FactorGraphError(f"class_weight names {(named - known).pop()!r}, no class")
             if not ((by_class >= 0) & (by_class < np.inf)).all():
                 raise FactorGraphError("class weights must be finite and not negative")
         elif isinstance(self.class_weight, str) and self.class_weight == "balanced":

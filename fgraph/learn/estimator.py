@@ -191,6 +191,11 @@ def load(path: FilePath) -> Any:
     return Estimator.load(path)
 
 
+def from_dict(content: Mapping[str, Any]) -> Any:
+    """The estimator whose `to_dict` gave this."""
+    return Estimator.from_dict(content)
+
+
 def _is_learnt(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 

@@ -153,13 +153,14 @@ def labels_of_graphs(X: list[Any], y: Any, attribute: str) -> Any:
 
 
 def _hashable(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, str | int):
         return label
     if isinstance(label, Set):
         return frozenset(label)
     if isinstance(label, Real):
         return None if label != label else label
-    return label if label is None or isinstance(label, np.bool_) else _Unusable(label)
+    return label if label is None else _Unusable(label)
 
 
 class _Unusable:

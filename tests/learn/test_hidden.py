@@ -31,7 +31,7 @@ def joint_scores(model, sample, sets):
 @pytest.mark.parametrize("objective", ["joint", "conditional", "single"])
 def test_each_objective_is_that_of_enumeration(objective, has_node_labels):
     rng = np.random.default_rng(0)
-    X, is_single = small_samples(rng, n_edge_features=has_node_labels), objective == "single"
+    X, is_single = small_samples(rng, n_edge_features=int(has_node_labels)), objective == "single"
     sets = np.eye(3, dtype=int) if is_single else SETS
     truth, weights = np.array([0, 1, 2, 2, 1] if is_single else [0, 3, 7, 5, 2]), rng.random(5)
     nodes = [np.array([2, -1, 0, -1]), None, None, None, np.array([-1, 1, 1])]

@@ -38,15 +38,15 @@ def test_log_z_and_its_gradient(form):
 @pytest.mark.parametrize("loopy", ["trees", "exact"])
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_the_loss_passes_gradcheck(loopy, is_shared):
-    edges = [sample[1] for sample in small_samples(np.random.default_rng(1), True, sizes=(4, 1, 2))]
-    labels = [torch.tensor([0, -1, 2, 1]), [1], [{0, 1}, 2]]
+    edges = [sample[1] for sample in small_samples(np.random.default_rng(1), True, sizes=(4, 3, 2))]
+    labels = [torch.tensor([0, -1, 2, 1]), [1, -1, 1], [{0, 1}, 2]]
     tables = [(3, 3)] if is_shared else [(len(own), 3, 3) for own in edges]
 
     def loss(*inputs):
         pairwise = inputs[3] if is_shared else inputs[3:]
         return crf_loss(inputs[:3], pairwise, edges, labels, reduction="none", loopy=loopy)
 
-    assert torch.autograd.gradcheck(loss, leaves((4, 3), (1, 3), (2, 3), *tables))
+    assert torch.autograd.gradcheck(loss, leaves((4, 3), (3, 3), (2, 3), *tables))
 
 
 def test_a_linear_network_has_the_crfs_optimum():

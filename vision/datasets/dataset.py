@@ -67,6 +67,13 @@ class Masks(_Files):
         totals: Array = self.counts[:, :-1].sum(axis=0)
         return totals
 
+    def under(self, legend: Any, ignore: Any) -> "Masks":
+        """The same files, read by another legend or with more values ignored."""
+        if ignore is None and (legend is None or legend == self.legend):
+            return self
+        tallies = [read_mask(path).tally for path in self.paths]
+        return _masks(self.paths, tallies, self.orientations, legend or self.legend, ignore)
+
     def _read(self, index: int) -> Array:
         return upright(self.legend.decode(read_mask(self.paths[index])), self.orientations[index])
 
@@ -104,14 +111,24 @@ def load_dataset(
             "either way; the mask is taken to match the upright image",
             stacklevel=2,
         )
+    return Images(absolute(image_paths)), _masks(mask_paths, tallies, orientations, legend, ignore)
+
+
+def _masks(
+    paths: Sequence[Path],
+    tallies: Sequence[Tally],
+    orientations: tuple[int, ...],
+    legend: Any,
+    ignore: Any,
+) -> Masks:
     found = Legend.of(legend, ignore, masks=tallies)
     counts = np.zeros((len(tallies), len(found) + 1), np.int64)
-    for row, tally, path in zip(counts, tallies, mask_paths, strict=True):
+    for row, tally, path in zip(counts, tallies, paths, strict=True):
         classes = found.classes_of(tally)
         if UNKNOWN in classes:
             found.decode(read_mask(path))  # raises, with the pixel's position
         np.add.at(row, classes, tally.counts)
-    return Images(absolute(image_paths)), Masks(absolute(mask_paths), found, counts, orientations)
+    return Masks(absolute(paths), found, counts, orientations)
 
 
 def absolute(paths: Iterable[Path]) -> tuple[Path, ...]:

@@ -15,11 +15,6 @@ MAX_WORDS = 10_000
 LEAST_LOG = -30  # keeps weights clear of subnormal numbers, which are slow
 
 
-def check_fitted(part: object, attribute: str) -> None:
-    if not hasattr(part, attribute):
-        raise VisionError(f"{type(part).__name__} has learnt nothing yet: call fit first")
-
-
 def some_of(count: int, total: int, n_images: int, rng: np.random.Generator) -> Array:
     """Distinct indices below `count`, in order: one image's share of about `total`."""
     return np.sort(rng.choice(count, min(count, -(-total // n_images)), replace=False))

@@ -10,7 +10,7 @@ from vision.descriptors import coding
 from vision.descriptors.base import Descriptor
 from vision.descriptors.filters import filter_strengths
 from vision.descriptors.pooling import pool
-from vision.part import check_count
+from vision.part import check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
 
@@ -53,7 +53,7 @@ class TextureMixture(Descriptor):
             memberships = _softmax(coefficients @ terms)
 
     def describe(self, picture: Picture, patches: Patches) -> Array:
-        coding.check_fitted(self, "covariances_")
+        check_fitted(self, "covariances_")
         strengths = picture.shared(filter_strengths)
         columns = strengths.reshape(len(strengths), -1)
         coefficients = _log_density_coefficients(self.means_, self.covariances_)

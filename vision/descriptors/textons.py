@@ -12,7 +12,7 @@ from vision.descriptors import coding
 from vision.descriptors.base import Descriptor
 from vision.descriptors.filters import filter_strengths
 from vision.descriptors.pooling import cell_weights
-from vision.part import check_count
+from vision.part import check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
 
@@ -66,7 +66,7 @@ class Textons(Descriptor):
         self.mean_, self.axes_ = coding.principal_axes(roots, self.n_components)
 
     def describe(self, picture: Picture, patches: Patches) -> Array:
-        coding.check_fitted(self, "axes_")
+        check_fitted(self, "axes_")
         strengths = picture.shared(filter_strengths)
         textons = coding.nearest(strengths.reshape(len(strengths), -1).T, self.textons_)
         per_pixel = cv2.resize(

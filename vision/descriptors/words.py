@@ -13,7 +13,7 @@ from vision.descriptors import coding
 from vision.descriptors.base import Descriptor
 from vision.descriptors.sift import upright_keypoints
 from vision.errors import VisionError
-from vision.part import check_choice, check_count, check_number
+from vision.part import check_choice, check_count, check_fitted, check_number
 from vision.patches import Patches
 from vision.patches.keypoints import sift_keypoints
 from vision.picture import Picture
@@ -74,7 +74,7 @@ class _Words(Descriptor):
         self._learn_from_words(samples, [self._words(sample) for sample in samples])
 
     def describe(self, picture: Picture, patches: Patches) -> Array:
-        coding.check_fitted(self, "words_")
+        check_fitted(self, "words_")
         layout = self._layout(picture, patches.centres)
         return np.hstack(self._describe_from_words(layout, self._words(layout)))
 

@@ -1,5 +1,6 @@
 """Ways to label joined and described patches."""
 
 from vision.models.base import Model, Scene
+from vision.models.patch_crf import PatchCRF
 
-__all__ = ["Model", "Scene"]
+__all__ = ["Model", "PatchCRF", "Scene"]

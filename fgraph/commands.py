@@ -1,0 +1,47 @@
+"""How every command parses, reports and exits. Public, for clients with commands of their own."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fgraph.errors import FactorGraphError, FormatError
+
+
+class Parser(argparse.ArgumentParser):
+    """Each command sets the default `run`, and may set `blame` to the argument that errors are about."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+    def run(self, arguments: Sequence[str] | None) -> int:
+        """Returns 0, or 2 after one line on stderr that names the cause."""
+        args = self.parse_args(arguments)
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                args.run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except KeyboardInterrupt:
+            return 130
+        except OSError as error:
+            return self._fail(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            )
+        except (FormatError, ModuleNotFoundError) as error:
+            return self._fail(str(error))
+        except (FactorGraphError, MemoryError) as error:
+            subject = f"{getattr(args, args.blame)}: " if hasattr(args, "blame") else ""
+            return self._fail(subject + (str(error) or "out of memory"))
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            print(f"{self.prog}: warning: {message}", file=sys.stderr)
+        return 0
+
+    def _fail(self, message: str) -> int:
+        print(f"{self.prog}: {' '.join(message.splitlines())}", file=sys.stderr)
+        return 2

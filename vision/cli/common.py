@@ -1,0 +1,47 @@
+"""Arguments and checks that several commands share."""
+
+import argparse
+import errno
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import vision
+from fgraph import FormatError
+
+
+def add_work_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=int, metavar="N", help="images at once (default: all cores)")
+    parser.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        default=sys.stderr.isatty(),
+        help="progress bars on stderr (default: on a terminal)",
+    )
+
+
+def add_list_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--list", nargs="+", action="extend", metavar="FILE", help="use only the images named here"
+    )
+
+
+def load_model(args: argparse.Namespace, kind: type) -> Any:
+    model = vision.load(args.model)
+    if not isinstance(model, kind):
+        raise FormatError(f"{args.model}: holds a {type(model).__name__}, not a {kind.__name__}")
+    model.n_jobs, model.progress = args.jobs, args.progress
+    return model
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Any] = ()) -> None:
+    """Before the work starts: each file can be written, and is none of the inputs."""
+    read = {Path(path).resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in read:
+            raise FormatError(f"{path}: is an input, and would be overwritten")
+        if path.is_dir() or not path.absolute().parent.is_dir():
+            code = errno.EISDIR if path.is_dir() else errno.ENOENT
+            raise OSError(code, os.strerror(code), os.fspath(path))

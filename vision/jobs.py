@@ -1,0 +1,57 @@
+"""Work on one image at a time, spread by joblib over threads or whatever backend is active."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from vision._types import Array
+from vision.errors import VisionError
+
+T = TypeVar("T")
+
+
+class Item(NamedTuple):
+    """One image or mask, which is read, if it is a file, wherever the job runs."""
+
+    source: Sequence[Any]
+    name: str
+
+    def read(self) -> Any:
+        return self.source[0]
+
+
+def items_of(arrays: Any, noun: str) -> list[Item]:
+    if hasattr(arrays, "paths"):
+        return [Item(arrays[i : i + 1], str(path)) for i, path in enumerate(arrays.paths)]
+    is_one = isinstance(arrays, np.ndarray) and arrays.dtype != object and _is_one_image(arrays)
+    if is_one or isinstance(arrays, str) or not isinstance(arrays, Iterable):
+        raise VisionError(f"expected a list of {noun}s; put a single {noun} in a list")
+    return [Item([array], f"{noun} {i}") for i, array in enumerate(arrays)]
+
+
+def for_each(
+    work: Callable[..., T], *columns: Sequence[Any], n_jobs: int | None, progress: str | None = None
+) -> Iterator[T]:
+    """`work` on each row of `columns`, in order. `progress` titles a bar on stderr."""
+    jobs = (delayed(work)(*row) for row in zip(*columns, strict=True))
+    count = len(columns[0])
+    run = Parallel(n_jobs or -1 if count > 1 else 1, prefer="threads", return_as="generator")
+    with one_blas_thread():
+        yield from tqdm(run(jobs), progress, count, disable=progress is None, leave=False)
+
+
+def one_blas_thread() -> Any:
+    """The jobs fill the cores already, and BLAS rounds differently on more threads."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def _is_one_image(array: Array) -> bool:
+    return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
+
+
+_libraries = functools.cache(ThreadpoolController)

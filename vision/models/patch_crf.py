@@ -1,0 +1,171 @@
+"""The thesis's conditional random field over patches, with or without weak neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from vision._types import Array
+from vision.errors import VisionError
+from vision.models.base import Model, Scene
+from vision.models.training import (
+    Standardiser,
+    category_weights,
+    descend,
+    early_stopping,
+    folds,
+    taken,
+)
+from vision.part import check_choice, check_flag, check_number
+from vision.patches import majority
+
+if TYPE_CHECKING:
+    from fgraph.learn import CRF
+
+TYPICAL_L2 = 30.0
+L2_STEP = 5.0
+_ROUGH, _FINE = 1e-4, 1e-6  # tolerances, while validating and at last
+
+
+@dataclass(eq=False)
+class PatchCRF(Model):
+    """Linear appearance, and a table of labels on every edge. Void patches are latent.
+
+    l2: the prior on standardised features: a number, one per descriptor, or None to choose one per
+        descriptor by validation.
+    weak_neighbours: add as features what an independent model says of the neighbours that the
+        structure leaves out. In training it says that of images which it has not seen.
+    weighted: weigh images by the rarity of their classes.
+    decoding: "assignment" is the most probable one; "marginals" takes each patch's best label.
+    symmetric: whether the tables are. Edge features that change sign with the edge need False.
+    void_label: let latent patches take one more label.
+    """
+
+    l2: float | Sequence[float] | None = None
+    weak_neighbours: bool = False
+    weighted: bool = True
+    decoding: str = "marginals"
+    symmetric: bool = True
+    void_label: bool = False
+
+    def __post_init__(self) -> None:
+        for value in np.ravel(() if self.l2 is None else self.l2).tolist():
+            check_number("l2", value, 1e-6)
+        for name in ("weak_neighbours", "weighted", "symmetric", "void_label"):
+            check_flag(name, getattr(self, name))
+        check_choice("decoding", self.decoding, ("assignment", "marginals"))
+
+    def fit(self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool = False) -> Self:
+        labels, self.n_classes_ = list(map(majority, counts)), counts[0].shape[1] - 1
+        n_blocks = len(scenes[0].blocks)
+        if np.shape(self.l2) not in ((), (n_blocks,)):
+            raise VisionError(f"l2 needs one number, or one for each of {n_blocks} descriptors")
+        weights = (
+            category_weights(labels, self.n_classes_) if self.weighted else np.ones(len(labels))
+        )
+        self.standardiser_ = Standardiser.of(scenes)
+        self.l2_ = np.full(n_blocks, TYPICAL_L2 if self.l2 is None else self.l2, float)
+        data = _Training(self, scenes, labels, weights)
+        with early_stopping():
+            if self.l2 is None and data.folds:
+                self.l2_ = data.best_priors(self.l2_)
+            opinions = None
+            if self.weak_neighbours:
+                self.independent_, opinions = data.independent_opinions(self.l2_)
+            self.crf_ = self.new_crf(_FINE, progress).fit(
+                self._samples(scenes, opinions), labels, weights
+            )
+        return self
+
+    def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
+        return self.crf_.predict_proba(self._samples(scenes))
+
+    def predict(self, scenes: Sequence[Scene]) -> list[Array]:
+        if self.decoding == "marginals":
+            return super().predict(scenes)
+        return self.crf_.predict(self._samples(scenes))
+
+    def new_crf(self, tol: float, progress: bool = False) -> "CRF":
+        from fgraph.learn import CRF
+
+        return CRF(
+            tol=tol,
+            fit_intercept=True,
+            symmetric=self.symmetric,
+            classes=list(range(self.n_classes_)),
+            void=self.void_label,
+            progress=progress,
+        )
+
+    def features(self, scene: Scene, l2: Array) -> Array:
+        """Shrinking a feature by the root of its prior is the same as giving it that prior."""
+        features: Array = (
+            self.standardiser_(scene.features) / np.sqrt(l2)[self.standardiser_.block_of]
+        )
+        return features
+
+    def _samples(self, scenes: Sequence[Scene], opinions: list[Array] | None = None) -> list[Any]:
+        features = [self.features(scene, self.l2_) for scene in scenes]
+        if self.weak_neighbours:
+            opinions = opinions or self.independent_.predict_proba(
+                [(own, None) for own in features]
+            )
+            sums = map(sum_over_weak_neighbours, scenes, opinions)
+            features = [
+                np.hstack([own, WEAK * more]) for own, more in zip(features, sums, strict=True)
+            ]
+        return [
+            (own, s.links.edges, s.links.edge_features)
+            for own, s in zip(features, scenes, strict=True)
+        ]
+
+
+WEAK = 0.3
+
+
+class _Training:
+    """Cross-validation by image."""
+
+    def __init__(
+        self, model: PatchCRF, scenes: Sequence[Scene], labels: list[Array], weights: Array
+    ) -> None:
+        self.model, self.scenes, self.labels, self.weights = model, scenes, labels, weights
+        self.folds = folds(labels)
+
+    def held_out(self, samples: list[Any]) -> list[Array]:
+        """Each image's probabilities, from a model that has not seen it."""
+        found: dict[int, Array] = {}
+        for train, test in self.folds:
+            crf = self.model.new_crf(_ROUGH)
+            crf.fit(taken(samples, train), taken(self.labels, train), self.weights[train])
+            found.update(zip(test.tolist(), crf.predict_proba(taken(samples, test)), strict=True))
+        return [found[i] for i in range(len(samples))]
+
+    def independent_opinions(self, l2: Array) -> tuple["CRF", list[Array]]:
+        samples = [(self.model.features(scene, l2), None) for scene in self.scenes]
+        crf = self.model.new_crf(_FINE).fit(samples, self.labels, self.weights)
+        return crf, self.held_out(samples) if self.folds else crf.predict_proba(samples)
+
+    def best_priors(self, start: Array) -> Array:
+        truth = np.concatenate(self.labels)
+
+        def brier_score(log_l2: Array) -> float:
+            samples = [
+                (self.model.features(s, np.exp(log_l2)), s.links.edges, s.links.edge_features)
+                for s in self.scenes
+            ]
+            found = np.concatenate(self.held_out(samples))[truth >= 0]
+            return float(np.square(found - np.eye(found.shape[1])[truth[truth >= 0]]).sum())
+
+        moves = np.log(L2_STEP) * np.vstack([np.ones(len(start)), np.eye(len(start))])
+        best: Array = np.exp(descend(brier_score, np.log(start), list(moves)))
+        return best
+
+
+def sum_over_weak_neighbours(scene: Scene, probabilities: Array) -> Array:
+    first, second = scene.links.weak.T
+    pairs = coo_array((np.ones(len(first)), (first, second)), (len(probabilities),) * 2)
+    sums: Array = pairs @ probabilities + pairs.T @ probabilities
+    return sums

@@ -1,0 +1,94 @@
+"""What models share in training: standard features, the thesis's weights, and validation."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+import fgraph as fg
+from vision._types import Array
+from vision.models.base import Scene
+from vision.part import Part
+
+T = TypeVar("T")
+N_FOLDS = 3
+
+
+@dataclass(eq=False)
+class Standardiser(Part):
+    """Centres each feature, and gives it unit variance. `block_of` is each column's descriptor."""
+
+    mean: Array
+    scale: Array
+    block_of: Array
+
+    @classmethod
+    def of(cls, scenes: Sequence[Scene]) -> "Standardiser":
+        count = sum(len(scene.areas) for scene in scenes)
+        mean = sum(scene.features.sum(axis=0, dtype=float) for scene in scenes) / count
+        spread = np.sqrt(
+            sum(np.square(scene.features - mean).sum(axis=0) for scene in scenes) / count
+        )
+        widths = [block.shape[1] for block in scenes[0].blocks]
+        # A feature that barely varies in training must not explode when it does vary.
+        scale = np.where(
+            spread > 1e-6 * np.maximum(np.abs(mean), 1e-3), 1 / np.maximum(spread, 1e-300), 0
+        )
+        return cls(np.asarray(mean), scale, np.repeat(np.arange(len(widths)), widths))
+
+    def __call__(self, features: Array) -> Array:
+        standard: Array = (features - self.mean) * self.scale
+        return standard
+
+
+def category_weights(labels: Sequence[Array], n_classes: int) -> Array:
+    """Each image's weight: the mean over its labelled patches of 1 / their class's frequency."""
+    counts = np.array([np.bincount(own[own >= 0], minlength=n_classes) for own in labels])
+    weights = counts @ (1 / np.maximum(counts.sum(axis=0), 1)) / np.maximum(counts.sum(axis=1), 1)
+    scaled: Array = weights * counts.sum() / (weights @ counts.sum(axis=1))
+    return scaled
+
+
+def folds(labels: Sequence[Array], n_folds: int = N_FOLDS) -> list[tuple[Array, Array]]:
+    """Images to train on and to hold out. Those with a rare class are dealt out evenly.
+
+    There are none if fewer than two images have labels.
+    """
+    classes = [np.unique(own[own >= 0]) for own in labels]
+    n_images_with = np.bincount(np.concatenate(classes))
+    rarest = np.array([own[n_images_with[own].argmin()] if len(own) else -1 for own in classes])
+    n_folds = min(n_folds, np.count_nonzero(rarest >= 0))
+    fold_of = np.empty(len(labels), int)
+    fold_of[np.argsort(-rarest, kind="stable")] = np.arange(len(labels)) % max(n_folds, 1)
+    splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
+    return splits if n_folds > 1 else []
+
+
+def taken(items: Sequence[T], indices: Array) -> list[T]:
+    return [items[i] for i in indices]
+
+
+def descend(
+    loss: Callable[[Array], float], start: Array, moves: Sequence[Array], most_steps: int = 4
+) -> Array:
+    """Takes each move in turn, forwards or else backwards, for as long as the loss falls."""
+    best, lowest = start, loss(start)
+    for move in moves:
+        for sign in (1, -1):
+            steps = 0
+            while steps < most_steps and (found := loss(best + sign * move)) < lowest:
+                best, lowest, steps = best + sign * move, found, steps + 1
+            if steps:
+                break
+    return best
+
+
+@contextmanager
+def early_stopping() -> Iterator[None]:
+    """A fit that is cut short on purpose is no cause for a warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fg.ConvergenceWarning)
+        yield

@@ -1,0 +1,40 @@
+"""Named choices of parts."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from vision.descriptors import Descriptor, Hue, LatentTopics, Position, Textons, WindowedWords
+from vision.models import Model, PatchCRF
+from vision.part import check_choice
+from vision.patches import SLIC, Patcher
+from vision.structure import AppearanceTree, NoLinks, Structure
+
+
+class Preset(NamedTuple):
+    patches: Patcher
+    descriptors: Sequence[Descriptor]
+    structure: Structure
+    model: Model
+    most_pixels: int = 150_000
+
+
+def preset(name: str) -> Preset:
+    """Fresh, unfitted parts."""
+    check_choice("preset", name, PRESET_NAMES)
+    return _PRESETS[name]()
+
+
+def _thesis(structure: Structure, *context: Descriptor, weak: bool = False) -> Preset:
+    descriptors = [Textons(), Hue(), Position(), *context]
+    return Preset(SLIC(), descriptors, structure, PatchCRF(weak_neighbours=weak))
+
+
+_PRESETS: dict[str, Callable[[], Preset]] = {
+    "default": lambda: _thesis(AppearanceTree(), weak=True),
+    "independent": lambda: _thesis(NoLinks()),
+    "acmst": lambda: _thesis(AppearanceTree()),
+    "weak": lambda: _thesis(AppearanceTree(), weak=True),
+    "wwh": lambda: _thesis(AppearanceTree(), WindowedWords(scales=(6, 12))),
+    "ltd": lambda: _thesis(AppearanceTree(), LatentTopics(scales=(24,))),
+}
+PRESET_NAMES = tuple(_PRESETS)
