@@ -96,6 +96,7 @@ def propagate(state, outputs, plan, rows, settings, query, int threads, initial,
     options.is_watched = bool(
         settings.tolerance >= 0 or query.trace or report or plan.by_residual or plan.exits
     )
+    options.settles_at_once = plan.has_tree_layers and settings.damping == 0
     options.is_tree = plan.ordering.is_forest
     options.semiring = MAX if settings.maximise else SUM
     options.wants_marginals, options.damping = settings.wants_marginals, settings.damping

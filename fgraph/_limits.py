@@ -7,4 +7,4 @@ MAX_TABLE = 2**30  # entries of one table
 MAX_TABLE_ARITY = 60  # NumPy arrays have at most 64 axes
 MAX_FILE_BYTES = 2**32  # after decompression
 MAX_COUNTING_STATES = 2**22  # variables times counts, in one cardinality factor
-MAX_WEIGHTS = 2**28  # of a CRF; L-BFGS keeps some 25 copies
+MAX_WEIGHTS = 2**27  # of a CRF; L-BFGS keeps some 45 copies

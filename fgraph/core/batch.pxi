@@ -113,6 +113,7 @@ cdef int allocate_runs(Batch* batch) except -1:
         run.thread, run.n_workers = i, batch.n_threads // batch.n_runs
         run.log_tables = <real*>take(batch, index.start[index.n_tables], sizeof(real))
         run.table_peak = <double*>take(batch, index.n_tables, sizeof(double))
+        run.table_spread = <double*>take(batch, index.n_tables, sizeof(double))
         run.variable_term = <double*>take(batch, layout.structure.n_variables, sizeof(double))
         run.node_term = <double*>take(batch, layout.n_nodes, sizeof(double))
         if batch.problem.options.semiring == SUM:

@@ -55,27 +55,25 @@ cdef void prepare_tables(void* job, i64 task, int thread) noexcept nogil:
     cdef i64 end = first_table_from(run, entry + ENTRIES_PER_TASK)
     cdef const double* values
     cdef double weight, limit
-    cdef Range found = worker.found
+    cdef Range own, found = worker.found
     for t in range(first, end):
-        values = table_at(&run.values, index.source[t])
+        values, own = table_at(&run.values, index.source[t]), Range(0, False)
+        run.table_peak[t] = 0
         if index.reach[t] == UNSHIFTED:
-            run.table_peak[t] = 0
             for k in range(index.start[t + 1] - index.start[t]):
                 run.log_tables[index.start[t] + k] = min(values[k], 0.0)
-            continue
-        if index.reach[t] == SHIFTED:
+        elif index.reach[t] == SHIFTED:
             run.table_peak[t] = shift_to_peak(
-                run.log_tables + index.start[t], values, index.start[t + 1] - index.start[t], &found
+                run.log_tables + index.start[t], values, index.start[t + 1] - index.start[t], &own
             )
-            continue
-        weight = values[0]
-        if weight == INFINITY:
-            found.has_zeros = True
+        elif values[0] == INFINITY:
+            run.log_tables[index.start[t]], own.has_zeros = INFINITY, True
         else:
             limit = largest_magnitude() / max(index.reach[t], 1.0)
-            weight = max(min(weight, limit), -limit)
-            found.spread = max(found.spread, fabs(weight) * index.reach[t])
-        run.log_tables[index.start[t]], run.table_peak[t] = weight, 0
+            weight = max(min(values[0], limit), -limit)
+            run.log_tables[index.start[t]], own.spread = weight, fabs(weight) * index.reach[t]
+        run.table_spread[t] = own.spread
+        found = Range(max(found.spread, own.spread), found.has_zeros or own.has_zeros)
     worker.found = found
     if run.exp_tables != NULL:
         k = index.start[first]
@@ -203,16 +201,38 @@ cdef void prepare_all_tables(Run* run) noexcept nogil:
     run.table_range = prepare_table_range(run, index.n_common, index.n_tables, run.common_range)
 
 
-cdef bint can_scale(const Run* run) noexcept nogil:
+cdef double widest_belief(Run* run) noexcept nogil:
+    """The largest sum, over one variable's nodes, of their tables' spreads."""
+    cdef const Layout* layout = run.layout
+    cdef const Slot* slot
+    cdef const i32* tables
+    cdef double* sums = run.variable_term  # not yet in use
+    cdef double widest = 0
+    cdef i64 s, i, v
+    memset(sums, 0, layout.structure.n_variables * sizeof(double))
+    for s in range(layout.n_slots):
+        slot = &layout.slots[s]
+        tables = run.problem.index.node_table + layout.groups[slot.group].first_node
+        for i in range(layout.groups[slot.group].n_nodes):
+            v = layout.edge_variable[slot.first_edge + i]
+            sums[v] += run.table_spread[tables[i]]
+            widest = max(widest, sums[v])
+    return widest
+
+
+cdef bint can_scale(Run* run) noexcept nogil:
     """A message spans no more than its table, so a product of cavities has a known range."""
     cdef const Options* options = &run.problem.options
-    cdef i64 n_terms = run.layout.most_edges * (run.layout.largest_arity - 1) + 2
-    return (
-        options.semiring == SUM
-        and (options.damping == 0 or run.problem.passes != NULL)
-        and not run.table_range.has_zeros
-        and run.table_range.spread * n_terms < BY_TYPE(50, 400)
-    )
+    cdef double spread = run.table_range.spread, room = BY_TYPE(50, 400) - 2 * spread
+    cdef i64 n_cavities = run.layout.largest_arity - 1
+    if options.semiring != SUM or run.table_range.has_zeros or not room > 0:
+        return False
+    if options.damping > 0 and run.problem.passes == NULL:
+        return False
+    if spread * run.layout.most_edges * n_cavities < room:
+        return True
+    # Messages to start from are held only within the widest table's spread.
+    return run.initial == NULL and widest_belief(run) * n_cavities < room
 
 
 cdef void prepare_loopy(Run* run) noexcept nogil:

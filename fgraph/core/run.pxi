@@ -23,6 +23,7 @@ cdef struct Options:
     bint wants_marginals
     bint is_tree  # no message can grow without bound
     bint by_residual
+    bint settles_at_once  # one sweep solves a layer
     bint stops_when_feasible
     bint is_watched  # someone reads the residual of every sweep
     double damping
@@ -145,6 +146,7 @@ cdef struct Run:
     real* log_tables
     real* exp_tables
     double* table_peak
+    double* table_spread
     double* variable_term  # these and the tables' peaks add up to log Z
     double* node_term
     i32* states

@@ -31,7 +31,7 @@ cdef double settle_layer(Run* run, i64 layer) noexcept nogil:
         return left
     for i in range(MOST_INNER_SWEEPS):
         left = sweep(run, problem.inner, layer)
-        if left <= tolerance or is_hopeless(run):
+        if left <= tolerance or problem.options.settles_at_once or is_hopeless(run):
             return 0
     return left
 

@@ -68,10 +68,8 @@ def crf_loss(
     k = nodes.shape[1]
     allowed, _ = NodeLabels(list(map(_numpy, labels)), node_start).allowed(np.arange(k))
     sample_of = np.repeat(np.arange(len(edges)), np.diff(node_start))
-    if loopy == "trees" and components(len(nodes), pairs)[1].any():
-        cover = spanning_forests(pairs, sample_of, len(edges))
-    else:
-        cover = whole(pairs, sample_of, np.ones(len(edges), bool))
+    copies = spanning_forests if loopy == "trees" and components(len(nodes), pairs)[1].any() else whole
+    cover = copies(pairs, sample_of, np.ones(len(edges), bool))
     model, (unary_ids,), pair_ids = cover.model(k)
     values = Values(model.values.table_of, stacked(np.zeros((1, k * k))))
     graph, given = from_model(model._replace(values=values)), [(unary_ids, nodes[cover.node_of])]

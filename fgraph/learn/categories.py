@@ -37,7 +37,7 @@ class CategoryPasses:
 
     def __init__(self, layout: Pairwise, samples: Samples, states: Array) -> None:
         self.cover: Cover = spanning_forests(
-            samples.edges, samples.sample_of_node, samples.n_samples
+            samples.edges, samples.sample_of_node, np.ones(samples.n_samples, bool)
         )
         self.states = states[:, self.cover.group_of].astype(float)
         self.links, self.priors = category_indices(layout, states.shape[2])

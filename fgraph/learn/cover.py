@@ -68,13 +68,13 @@ def whole(edges: Array, group: Array, is_taken: Array) -> Cover:
     return _copies(edges, group, [(is_taken, np.flatnonzero(is_taken[group[edges[:, 0]]]))])
 
 
-def spanning_forests(edges: Array, group: Array, n_groups: int) -> Cover:
-    """For each group, forests that prefer the least used edges, until they have used every one.
+def spanning_forests(edges: Array, group: Array, is_taken: Array) -> Cover:
+    """For each group taken, forests that prefer the least used edges, until they have used all.
 
     An edge that is in half of them is twice as strong there, so that a node is held as tightly
     by its neighbours in a forest as in the graph.
     """
-    n, rounds, is_alive = len(group), [], np.ones(n_groups, bool)
+    n, n_groups, rounds, is_alive = len(group), len(is_taken), [], is_taken
     keys, pair_of = np.unique(np.minimum(*edges.T) * n + np.maximum(*edges.T), return_inverse=True)
     low, high = np.divmod(keys, max(n, 1))
     first = np.full(n_groups, n)
@@ -91,7 +91,7 @@ def spanning_forests(edges: Array, group: Array, n_groups: int) -> Cover:
         is_used[np.searchsorted(keys, np.minimum(*ends) * n + np.maximum(*ends))] = True
         rounds.append((is_alive, np.flatnonzero(is_used[pair_of])))
         uses += is_used
-        is_alive = np.bincount(group[low[uses < 2]], minlength=n_groups) > 0
+        is_alive = is_taken & (np.bincount(group[low[uses < 2]], minlength=n_groups) > 0)
     return _copies(edges, group, rounds or [(is_alive, np.empty(0, int))])
 
 

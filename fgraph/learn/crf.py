@@ -217,13 +217,11 @@ def _compile(
 ) -> LogLikelihood:
     """The likelihood is a product over connected components, so each has a weight of its own."""
     component, n_loops = components(len(allowed), samples.edges)
-    if loopy == "trees" and n_loops.any():
-        cover = spanning_forests(samples.edges, component, len(n_loops))
-    else:
-        cover = whole(samples.edges, component, np.ones(len(n_loops), bool))
     n_labelled = np.bincount(component, ~is_latent)
     mean_weight = np.bincount(component, weights * ~is_latent) / np.maximum(n_labelled, 1)
+    copies = spanning_forests if loopy == "trees" and n_loops.any() else whole
+    cover = copies(samples.edges, component, mean_weight > 0)
     model, unaries, pairs = cover.model(layout.n_states)
     linear = LinearModel(model, layout.terms(samples, cover, unaries[0], pairs), layout.n_weights)
-    part_weights = cover.share * mean_weight[cover.group_of] if len(allowed) else np.zeros(1)
+    part_weights = cover.share * mean_weight[cover.group_of] if mean_weight.any() else np.zeros(1)
     return LogLikelihood.of_checked(linear, allowed[cover.node_of].ravel(), part_weights[None])

@@ -17,6 +17,7 @@ from fgraph.errors import ConvergenceWarning, FactorGraphError
 from fgraph.results import Progress, ProgressCallback
 from fgraph.solvers.base import check_stopping_rule
 
+_MEMORY = 20  # steps; twice the usual saves about a tenth of them
 _WARNING_SPAN, _WARNING_GAIN = (
     10,
     1e-4,
@@ -100,7 +101,7 @@ class Search:
             "maxiter": self.max_iter,
             "maxfun": 20 * self.max_iter,
             "ftol": self.tol,
-            "gtol": 0,
+            "gtol": 0, "maxcor": _MEMORY,
         }
         try:
             found = optimize.minimize(

@@ -13,7 +13,8 @@ from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.kinds import Code
 
-_TYPICAL_VARIANCE = 0.25  # of a table's indicator entries, all together
+_TYPICAL_VARIANCE = 0.05  # of a table's indicator entries, all together
+_BLOCK, _SMALL_PRODUCT = 128, 10**6  # in rows, and in multiplications
 
 
 class Term(NamedTuple):
@@ -50,10 +51,12 @@ class FlatTerm(NamedTuple):
         return *self.features.shape[:-1], self.weights.shape[1]
 
     def write_tables(self, padded_theta: Array, out: Array) -> None:
-        if sparse.issparse(self.features):
-            out[:] = self.features @ padded_theta[self.weights]
+        theta = padded_theta[self.weights]
+        if sparse.issparse(self.features) or out.ndim == 3:
+            out[:] = self.features @ theta
         else:
-            np.matmul(self.features, padded_theta[self.weights], out=out)
+            for rows, tables in zip(self._in_blocks(self.features), self._in_blocks(out), strict=True):
+                np.matmul(rows, theta, out=tables)
         if self.offset is not None:
             out += self.offset
 
@@ -62,7 +65,12 @@ class FlatTerm(NamedTuple):
         features = self.features
         if features.ndim == 3:
             features, by_entry = np.concatenate(features), np.concatenate(by_entry)
-        np.add.at(padded_gradient, self.weights.ravel(), (by_entry.T @ features).T.ravel())
+        if sparse.issparse(features):
+            sums = features.T @ by_entry
+        else:
+            pairs = zip(self._in_blocks(by_entry), self._in_blocks(features), strict=True)
+            sums = sum((entries.mT @ rows).sum(axis=0) for entries, rows in pairs).T
+        np.add.at(padded_gradient, self.weights.ravel(), sums.ravel())
 
     def add_curvature(self, factor_weights: Array, padded_curvature: Array) -> None:
         """A rough diagonal of the Hessian of log Z."""
@@ -71,12 +79,14 @@ class FlatTerm(NamedTuple):
         squares = squares.mean(axis=0) if squares.ndim == 3 else squares
         sums = np.bincount(self.table_of, factor_weights, n_tables) @ squares
         np.add.at(
-            padded_curvature, self.weights.ravel(), np.repeat(entry_variance(size) * sums, size)
+            padded_curvature, self.weights.ravel(), np.repeat(_TYPICAL_VARIANCE / size * sums, size)
         )
 
-
-def entry_variance(size: int) -> float:
-    return _TYPICAL_VARIANCE / size
+    def _in_blocks(self, rows: Array) -> list[Array]:
+        """Stacks of matrices. BLAS multiplies small ones without copying them, up to twice as fast."""
+        count = len(rows) // _BLOCK if 0 < self.weights.size * _BLOCK <= _SMALL_PRODUCT else 0
+        blocks = [rows[: count * _BLOCK].reshape(count, _BLOCK, -1)] if count else []
+        return [*blocks, rows[None, count * _BLOCK :]]
 
 
 def flattened(term: Term, structure: Structure) -> FlatTerm:

@@ -22,16 +22,17 @@ class Layers:
     """The two-layer schedule, for any number of groups of variables.
 
     Each group in turn is brought to convergence by `schedule`, then the messages that leave it are
-    passed; rounds go on until those settle. Variables in no group form a last one.
+    passed; rounds go on until those settle. Variables in no group form a last one. By default
+    groups without loops get their two exact passes, and others the residual schedule.
     """
 
     groups: tuple[Any, ...]
-    schedule: ScheduleName
+    schedule: ScheduleName | None
 
-    def __init__(self, groups: Iterable[Variables], schedule: ScheduleName = "residual") -> None:
+    def __init__(self, groups: Iterable[Variables], schedule: ScheduleName | None = None) -> None:
         if isinstance(groups, str) or not isinstance(groups, Iterable):
             raise FactorGraphError("groups must be a list of lists of variables")
-        if schedule not in SCHEDULE_NAMES:
+        if schedule not in (None, *SCHEDULE_NAMES):
             raise FactorGraphError(
                 f"a layer's schedule is one of {SCHEDULE_NAMES}, not {schedule!r}"
             )
@@ -57,6 +58,7 @@ class Plan(NamedTuple):
     exits: CompiledProgram | None = None
     is_inner: Array | None = None
     layer_edges: Array | None = None
+    has_tree_layers: bool = False
     share: Array | None = None
     kept: Array | None = None
 
@@ -179,7 +181,7 @@ def _layer_of_variables(structure: Structure, layers: Layers) -> Array:
     return layer_of
 
 
-def _layered_plan(structure: Structure, layer_of: Array, schedule: ScheduleName) -> Plan:
+def _layered_plan(structure: Structure, layer_of: Array, schedule: ScheduleName | None) -> Plan:
     layout = layout_of(structure)
     n_layers = int(layer_of.max(initial=0)) + 1
     edge_node, edge_layer = layout.edge_nodes(), layer_of[layout.edge_variable]
@@ -187,8 +189,9 @@ def _layered_plan(structure: Structure, layer_of: Array, schedule: ScheduleName)
     is_inner = np.ones(layout.n_nodes, bool)
     is_inner[edge_node[edge_layer != edge_layer[first_edges][edge_node]]] = False
     variables, variable_start = _by_layer(np.arange(len(layer_of)), layer_of, n_layers)
+    ordering = CompiledOrdering(layout, usable=is_inner, seeds=variables.astype(np.int32))
+    schedule = schedule or ("sequential" if ordering.is_forest else "residual")
     if schedule == "sequential":
-        ordering = CompiledOrdering(layout, usable=is_inner, seeds=variables.astype(np.int32))
         inner = plans.sweep_program(layout, ordering, variable_start)
     else:
         edges, edge_start = _by_layer(
@@ -202,6 +205,7 @@ def _layered_plan(structure: Structure, layer_of: Array, schedule: ScheduleName)
         by_residual=schedule == "residual",
         exits=_exits(layout, crossing, edge_node[crossing], edge_layer[crossing], n_layers),
         is_inner=is_inner,
+        has_tree_layers=schedule == "sequential" and ordering.is_forest,
         layer_edges=np.bincount(edge_layer[is_inner[edge_node]], minlength=n_layers),
     )
 

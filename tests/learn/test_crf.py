@@ -70,7 +70,7 @@ def test_loopy_graphs_get_the_mean_likelihood_of_trees_that_cover_them(n_edge_fe
     crf, expected = CRF(classes=range(3)), 0
     value = objective_at_random_weights(crf, crf._problem(X, y, None), rng)
     for sample, mask in zip(X, masks, strict=True):
-        cover = spanning_forests(sample[1], np.zeros(len(mask), int), 1)
+        cover = spanning_forests(sample[1], np.zeros(len(mask), int), np.ones(1, bool))
         strengths = np.zeros((len(cover.share), len(sample[1])))
         strengths[cover.part_of[cover.pairs[:, 0]], cover.edge_of] = cover.strength
         assert_allclose(strengths.mean(axis=0), 1)
