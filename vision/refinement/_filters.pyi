@@ -1,0 +1,6 @@
+from vision._types import Array
+
+def smooth(values: Array, across: Array, down: Array) -> None: ...
+def weigh_enlarged(
+    values: Array, colours: Array, small_weights: Array, small_colours: Array, tolerance: float
+) -> None: ...

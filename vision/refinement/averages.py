@@ -1,0 +1,92 @@
+"""Two averages of class probabilities over the pixels that resemble each pixel."""
+
+import numpy as np
+
+from vision._types import Array
+from vision.refinement import _filters
+
+# Colour differences are in CIE L*a*b* units.
+NEAR_PIXELS = 10
+NEAR_COLOUR = 5
+LEAST_LINK = 0.5  # even across an edge, so that no pixel stands alone
+FAR_SHARE = 0.27  # of the image's side
+FAR_COLOUR = 3.5
+MAX_BINS = 2000
+
+
+class NearAverage:
+    """Over paths that cross few edges: the domain transform of Gastal and Oliveira (2011)."""
+
+    def __init__(self, colours: Array) -> None:
+        self._across, self._down = _links(colours, axis=1), _links(colours, axis=0)
+
+    def apply_in_place(self, values: Array) -> None:
+        _filters.smooth(values, self._across, self._down)
+
+
+class FarAverage:
+    """Over pixels of like colour, connected or not: a Gaussian between bins of place and colour.
+
+    `bins` holds each pixel's bin, and a call returns each bin's average.
+    """
+
+    def __init__(self, colours: Array) -> None:
+        from scipy import sparse
+
+        height, width, _ = colours.shape
+        n_pixels = height * width
+        reach = max(FAR_SHARE * n_pixels**0.5, max(height, width) / 16)  # bounds a strip's grid
+        places = np.indices((height, width), np.float32) / np.float32(reach)
+        points = np.concatenate([places, colours.transpose(2, 0, 1) / FAR_COLOUR])
+        points = points.reshape(-1, n_pixels)
+        bins = _bins(points, most=min(MAX_BINS, 100 + n_pixels // 30))
+        self.bins = bins.reshape(height, width)
+        self._sum = sparse.csc_array((np.ones(n_pixels, np.float32), bins, np.arange(n_pixels + 1)))
+        sizes = np.bincount(bins).astype(np.float32)
+        self._kernel = _gaussian(self._sum @ points.T / sizes[:, None])
+        self._totals = (self._kernel @ sizes)[:, None]
+
+    def __call__(self, values: Array) -> Array:
+        sums = self._sum @ values.reshape(self.bins.size, -1)
+        averages: Array = self._kernel @ sums / self._totals
+        return averages
+
+
+def _links(colours: Array, axis: int) -> Array:
+    steps = np.diff(colours, axis=axis, append=colours.take([-1], axis))
+    distances = np.sqrt(np.einsum("yxc,yxc->yx", steps, steps))
+    links: Array = np.maximum(np.exp(-1 / NEAR_PIXELS - distances / NEAR_COLOUR), LEAST_LINK)
+    return links
+
+
+def _bins(points: Array, most: int) -> Array:
+    """The cell of each column of `points`, in the finest grid that has few enough occupied."""
+    offsets, side = points - points.min(axis=1, keepdims=True), np.float32(1)
+    cells, pixel_cells = _occupied(offsets, side)
+    centres = np.stack([np.bincount(pixel_cells, row) for row in offsets]) / np.bincount(
+        pixel_cells
+    )
+    groups = np.arange(cells)
+    while cells > most:
+        side *= np.float32(1.15)
+        cells, groups = _occupied(centres, side)
+    bins: Array = groups[pixel_cells]
+    return bins
+
+
+def _occupied(offsets: Array, side: np.float32) -> tuple[int, Array]:
+    """How many cells hold a point, and each point's cell among those."""
+    corners = (offsets / side).astype(np.intp)
+    cells = np.ravel_multi_index(tuple(corners), corners.max(axis=1) + 1)
+    used = np.flatnonzero(np.bincount(cells))
+    numbers = np.empty(used[-1] + 1, np.intp)
+    numbers[used] = np.arange(len(used))
+    return len(used), numbers[cells]
+
+
+def _gaussian(points: Array) -> Array:
+    """exp(-|a - b|² / 2) for each pair of rows, kept clear of slow subnormal numbers."""
+    points = points - points.mean(axis=0)
+    halves, ones = -(points**2).sum(axis=1) / 2, np.ones(len(points), np.float32)
+    kernel: Array = np.column_stack([points, halves, ones]) @ np.vstack([points.T, ones, halves])
+    return np.exp(kernel.clip(-30, 0, out=kernel), out=kernel)

@@ -1,0 +1,136 @@
+"""Each pixel's probabilities, weighed by what similar pixels believe, several times over."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from vision._types import Array
+from vision.errors import VisionError
+from vision.part import check_number
+from vision.picture import Picture, as_picture
+from vision.refinement import _filters
+from vision.refinement.averages import NEAR_COLOUR, FarAverage, NearAverage
+
+MAX_VALUES = 2**31  # pixels times classes in the result
+ROUNDS = 5
+CELL = 8  # pixels to the side of a cell of probabilities, where there is a choice
+NEAR_FLOOR, FAR_FLOOR, FAR_POWER = 0.05, 0.2, 1.55  # a class's support is a product of two averages
+BLUR = 0.7
+
+
+def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
+    """Float32 probabilities shaped (height, width, classes) that follow the image's edges.
+
+    `probabilities` has classes last and covers the image at any resolution; one channel is the
+    probability of the second of two classes. `strength` below 1 keeps more small regions.
+    """
+    check_number("strength", strength, 0, 4)
+    picture, coarse = as_picture(image), _checked(probabilities)
+    if picture.shape[0] * picture.shape[1] * coarse.shape[2] > MAX_VALUES:
+        raise VisionError(
+            f"{coarse.shape[2]} classes for an image shaped {picture.shape} is more than the "
+            f"limit of {MAX_VALUES:,} numbers; refine it in tiles"
+        )
+    if np.count_nonzero(coarse) == coarse.shape[0] * coarse.shape[1]:
+        coarse = _softened(coarse, picture.shape)
+    shape, colours = _working_shape(picture.shape, coarse.shape), _colours(picture)
+    del picture
+    small = cv2.GaussianBlur(_resized(colours, shape), (0, 0), BLUR).reshape(*shape, -1)
+    prior = _resized(coarse, shape)
+    support = _support(prior, small, strength)
+    if shape == colours.shape[:2]:
+        prior *= support
+        return _normalised(prior)
+    refined = _resized(coarse, colours.shape[:2])
+    _filters.weigh_enlarged(refined, colours, _normalised(support), small, NEAR_COLOUR)
+    return _normalised(refined)
+
+
+def _softened(one_hot: Array, shape: tuple[int, int]) -> Array:
+    """A hard mask leaves nothing to decide, so its borders are blurred."""
+    cells = np.minimum(one_hot.shape[:2], -(-np.array(shape) // CELL))
+    return _resized(one_hot, tuple(cells.tolist()))
+
+
+def _support(prior: Array, colours: Array, strength: float) -> Array:
+    """The factor by which the pixels like it favour each class at each pixel."""
+    near, far = NearAverage(colours), FarAverage(colours)
+    values = np.ones_like(prior)
+    for _ in range(ROUNDS):
+        values *= prior
+        far_support = (far(_normalised(values)) + FAR_FLOOR) ** FAR_POWER
+        near.apply_in_place(values)
+        values += NEAR_FLOOR
+        values *= far_support.take(far.bins, axis=0)
+        if strength != 1:
+            values **= np.float32(strength)
+    return values
+
+
+def _normalised(values: Array) -> Array:
+    flat = values.reshape(-1, values.shape[2])
+    flat *= 1 / (flat @ np.ones((flat.shape[1], 1), np.float32))
+    return values
+
+
+def _working_shape(shape: tuple[int, int], coarse: tuple[int, ...]) -> tuple[int, ...]:
+    """Finer than the probabilities, as far as time and memory are well spent."""
+    wanted = min(CELL**2 * coarse[0] * coarse[1], 2_000_000, 12_000_000 // coarse[2])
+    scale = (max(wanted, 100_000) / (shape[0] * shape[1])) ** 0.5
+    return shape if scale > 0.75 else tuple(max(1, round(side * scale)) for side in shape)
+
+
+def _colours(picture: Picture) -> Array:
+    """At most three channels; of more, the principal components, scaled like one channel."""
+    n_channels = picture.pixels.shape[2]
+    if n_channels <= 3:
+        return picture.colours
+    pixels = picture.pixels.reshape(-1, n_channels)
+    sample = pixels[:: 1 + len(pixels) // 20_000]
+    axes = np.linalg.eigh(np.cov(sample, rowvar=False, bias=True))[1][:, -3:]
+    components: Array = pixels @ (axes * 100 / n_channels**0.5).astype(np.float32)
+    return components.reshape(*picture.shape, 3)
+
+
+def _resized(values: Array, shape: tuple[int, ...]) -> Array:
+    """A new array. OpenCV averages up to 4 channels at a time, and interpolates up to 128."""
+    is_smaller = shape[0] * shape[1] < values.shape[0] * values.shape[1]
+    method, step = (cv2.INTER_AREA, 4) if is_smaller else (cv2.INTER_LINEAR, 128)
+    parts = [
+        cv2.resize(values[..., k : k + step], shape[::-1], interpolation=method).reshape(*shape, -1)
+        for k in range(0, values.shape[2], step)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+
+def _checked(probabilities: Any) -> Array:
+    array = np.asarray(probabilities)
+    if array.dtype.kind not in "buif" or array.ndim not in (2, 3) or array.size == 0:
+        raise VisionError(
+            "the probabilities must be numbers shaped (height, width, classes), "
+            f"not {array.dtype} shaped {array.shape}"
+        )
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
+        raise VisionError("the probabilities contain NaN or infinity")
+    if low < 0 or high > 1.001:
+        raise VisionError(
+            f"the probabilities run from {low:g} to {high:g}, not from 0 to 1; "
+            "if they are logits, apply a softmax first"
+        )
+    array = np.atleast_3d(np.ascontiguousarray(array, np.float32))
+    if array.shape[2] == 1:
+        return np.dstack([(1 - array).clip(0), array])
+    if _sums_to_one(np.einsum("yxk->yx", array)):
+        return array
+    if len(array) == 1 or _sums_to_one(array.sum(axis=0)):
+        raise VisionError(
+            f"the probabilities, shaped {array.shape}, seem to have their classes first; "
+            "put them last with transpose(1, 2, 0)"
+        )
+    raise VisionError("the probabilities must sum to 1 over their last axis, the classes")
+
+
+def _sums_to_one(sums: Array) -> bool:
+    return bool(sums.min() > 0.95 and sums.max() < 1.05)
