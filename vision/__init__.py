@@ -15,16 +15,22 @@ if TYPE_CHECKING:
     from vision.errors import VisionError as VisionError
     from vision.loading import load as load
     from vision.refinement import refine as refine
+    from vision.scribbling import Scribbler as Scribbler
+    from vision.scribbling import scribble as scribble
     from vision.segmenter import Segmenter as Segmenter
+    from vision.viewer import view as view
 
 _HOMES = {
     "Legend": "datasets",
+    "Scribbler": "scribbling",
     "Segmenter": "segmenter",
     "VisionError": "errors",
     "load": "loading",
     "load_dataset": "datasets",
     "read_image": "datasets",
     "refine": "refinement",
+    "scribble": "scribbling",
+    "view": "viewer",
 }
 _PACKAGES = ("datasets", "descriptors", "models", "output", "patches", "structure")
 __all__ = list(_HOMES)

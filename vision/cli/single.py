@@ -1,0 +1,82 @@
+"""`scribble` and `refine`, which label one image without a model."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import vision
+from fgraph import FormatError
+from vision._types import Array
+from vision.cli.common import check_outputs
+
+
+def add_commands(commands: Any) -> None:
+    scribble = commands.add_parser("scribble", help="label a whole image from a few strokes")
+    scribble.add_argument("image", metavar="IMAGE")
+    scribble.add_argument(
+        "hints", metavar="SCRIBBLES", help="strokes in colours or numbers, on black or transparent"
+    )
+    scribble.add_argument(
+        "--patches", type=int, default=1200, metavar="N", help="more follow smaller objects"
+    )
+    refine = commands.add_parser("refine", help="sharpen probabilities along an image's edges")
+    refine.add_argument("image", metavar="IMAGE")
+    refine.add_argument(
+        "hints", metavar="PROBABILITIES.npy", help="(height, width, classes), at any resolution"
+    )
+    refine.add_argument(
+        "--strength", type=float, default=1.0, help="below 1 keeps more small regions"
+    )
+    for parser, run in (scribble, _scribble), (refine, _refine):
+        parser.add_argument(
+            "-o",
+            "--output",
+            type=Path,
+            required=True,
+            metavar="FILE",
+            help="labels as .png, or probabilities as .npy",
+        )
+        parser.add_argument("--overlay", type=Path, metavar="FILE", help="also draw the labels")
+        parser.set_defaults(run=run)
+
+
+def _scribble(args: argparse.Namespace) -> None:
+    image = _image(args)
+    strokes, legend = vision.datasets.read_scribbles(args.hints)
+    session = vision.Scribbler(image, n_patches=args.patches)
+    args.blame = "hints"
+    if _wants_probabilities(args):
+        vision.output.write_array(args.output, session.predict_proba(strokes + 1))
+    _write_labels(args, image, session.predict(strokes + 1) - 1, legend)
+
+
+def _refine(args: argparse.Namespace) -> None:
+    image, coarse = _image(args), vision.datasets.read_array(args.hints)
+    args.blame = "hints"
+    refined = vision.refine(image, coarse, strength=args.strength)
+    if _wants_probabilities(args):
+        vision.output.write_array(args.output, refined)
+    legend = vision.Legend.of({number: str(number) for number in range(refined.shape[2])})
+    _write_labels(args, image, refined.argmax(axis=2), legend)
+
+
+def _image(args: argparse.Namespace) -> Array:
+    """Read once the outputs are known to be writable."""
+    if args.output.suffix.lower() not in (".png", ".npy"):
+        raise FormatError(f"{args.output}: must end in .png for labels, or .npy for probabilities")
+    if args.overlay and args.overlay.resolve() == args.output.resolve():
+        raise FormatError(f"{args.output}: is named as both the output and the overlay")
+    check_outputs(filter(None, [args.output, args.overlay]), [args.image, args.hints])
+    return vision.read_image(args.image)
+
+
+def _wants_probabilities(args: argparse.Namespace) -> bool:
+    return bool(args.output.suffix.lower() == ".npy")
+
+
+def _write_labels(args: argparse.Namespace, image: Array, labels: Array, legend: Any) -> None:
+    del args.blame  # the writers name their own files
+    if not _wants_probabilities(args):
+        vision.output.write_labels(args.output, labels, legend)
+    if args.overlay:
+        vision.output.write_image(args.overlay, vision.output.overlay(image, labels, legend))

@@ -1,0 +1,115 @@
+"""One image, described once and labelled as often as its strokes change."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vision._types import Array
+from vision.datasets import decode_scribbles
+from vision.errors import VisionError
+from vision.intensities import Intensities, extent_of, shrunk
+from vision.part import check_count
+from vision.patches import SLIC
+from vision.picture import checked_image
+from vision.refinement.averages import NearAverage
+from vision.refinement.sharpening import MAX_VALUES
+from vision.scribbling.enlarging import likest_pixels
+from vision.scribbling.field import Field
+
+MAX_CLASSES = 255
+MAX_PATCHES = 10_000
+PIXELS_PER_PATCH = 125  # larger images are shrunk to this
+COMPACTNESS = 12
+
+
+class Strokes(NamedTuple):
+    pixels: Array  # flat indices into the image
+    classes: Array  # of those pixels
+    numbers: Array  # what each class is called
+
+
+def scribble(image: Any, scribbles: Any, *, n_patches: int = 1200) -> Array:
+    """Labels every pixel from the strokes in `scribbles`; see `Scribbler.predict`."""
+    return Scribbler(image, n_patches=n_patches).predict(scribbles)
+
+
+class Scribbler:
+    """Does once all the work on `image` that does not depend on the strokes.
+
+    More patches follow smaller objects, and take longer.
+    """
+
+    def __init__(self, image: Any, *, n_patches: int = 1200) -> None:
+        check_count("n_patches", n_patches, most=MAX_PATCHES)
+        array, area = checked_image(image), PIXELS_PER_PATCH * max(n_patches, 1000)
+        small = shrunk(array, area)
+        intensities = Intensities.of([extent_of(small, "the image")], ["the image"], area)
+        picture = intensities.picture(small, shrinks=False)
+        self.shape: tuple[int, int] = array.shape[:2]
+        self._patches = SLIC(n_patches, COMPACTNESS)(picture)
+        self._field = Field(picture, self._patches)
+        self._average = NearAverage(picture.colours / max(small.shape[2] / 3, 1) ** 0.5)
+        self._sources = np.arange(small[..., 0].size).reshape(picture.shape)
+        if picture.shape != self.shape:
+            self._sources = likest_pixels(array, small)
+
+    def predict(self, scribbles: Any) -> Array:
+        """Labels shaped (height, width), in the scribbles' own numbers.
+
+        `scribbles` holds all the strokes so far: whole numbers with 0 or -1 for none, or RGB or
+        RGBA with black or clear for none. Colours are numbered from 0, as by `decode_scribbles`.
+        """
+        strokes = self._strokes(scribbles)
+        best = self._probabilities(strokes).argmax(axis=1)
+        labels: Array = strokes.numbers[best][self._sources]
+        labels.put(strokes.pixels, strokes.numbers[strokes.classes])
+        return labels
+
+    def predict_proba(self, scribbles: Any) -> Array:
+        """Float32 shaped (height, width, classes), the classes in order of their numbers."""
+        strokes = self._strokes(scribbles)
+        n = len(strokes.numbers)
+        if self._sources.size * n > MAX_VALUES:
+            raise VisionError(
+                f"probabilities of {n} classes at {self._sources.size:,} pixels are more than the "
+                f"limit of {MAX_VALUES:,} numbers"
+            )
+        found = self._probabilities(strokes).take(self._sources, axis=0)
+        found.reshape(-1, n)[strokes.pixels] = np.eye(n, dtype=np.float32)[strokes.classes]
+        return found
+
+    def _strokes(self, scribbles: Any) -> Strokes:
+        array = np.asarray(scribbles)
+        if array.shape[:2] != self.shape:
+            raise VisionError(f"the scribbles are shaped {array.shape}, the image {self.shape}")
+        if array.ndim == 2 and array.dtype == np.uint8:
+            array = array.astype(np.int16)  # so that they are not taken for anti-aliased paint
+        indices, legend = decode_scribbles(array)
+        if len(legend) > MAX_CLASSES:
+            raise VisionError(
+                f"the scribbles have {len(legend)} classes; the limit is {MAX_CLASSES}"
+            )
+        pixels, numbers = np.flatnonzero(indices >= 0), np.arange(len(legend), dtype=np.uint8)
+        numbers = legend.encode(numbers) if legend.has_numbers else numbers
+        return Strokes(pixels, indices.take(pixels), numbers)
+
+    def _probabilities(self, strokes: Strokes) -> Array:
+        """A row for each pixel at the working size."""
+        n, sources = len(strokes.numbers), self._sources.take(strokes.pixels)
+        is_marked = np.zeros((self._patches.count, n), bool)
+        is_marked[self._patches.labels.take(sources), strokes.classes] = True
+        found = self._patches.paint(self._field.marginals(is_marked))
+        is_shared = is_marked.sum(axis=1) > 1
+        if is_shared.any():
+            self._divide(found, self._patches.paint(is_shared), sources, strokes.classes)
+        self._average.apply_in_place(found)
+        return found.reshape(-1, n)
+
+    def _divide(self, found: Array, is_shared: Array, sources: Array, classes: Array) -> None:
+        """Where strokes share a patch, each of its pixels goes to the nearest."""
+        from scipy.spatial import KDTree
+
+        inside = is_shared.take(sources)
+        marks = np.column_stack(np.unravel_index(sources[inside], is_shared.shape))
+        nearest = KDTree(marks).query(np.argwhere(is_shared))[1]
+        found[is_shared] = np.eye(found.shape[2], dtype=np.float32)[classes[inside][nearest]]
