@@ -3,11 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from vision.descriptors import Descriptor, Hue, LatentTopics, Position, Textons, WindowedWords
-from vision.models import Model, PatchCRF
+from vision.descriptors import (
+    Descriptor,
+    Hue,
+    LatentTopics,
+    Position,
+    Textons,
+    TextureMixture,
+    WindowedWords,
+)
+from vision.models import Model, PatchCRF, PyramidCRF, SplitMerge
 from vision.part import check_choice
 from vision.patches import SLIC, Patcher
-from vision.structure import AppearanceTree, NoLinks, Structure
+from vision.structure import AppearanceTree, NoLinks, Pyramid, Structure
 
 
 class Preset(NamedTuple):
@@ -29,6 +37,10 @@ def _thesis(structure: Structure, *context: Descriptor, weak: bool = False) -> P
     return Preset(SLIC(), descriptors, structure, PatchCRF(weak_neighbours=weak))
 
 
+def _pyramid(model: Model) -> Preset:
+    return Preset(SLIC(), [TextureMixture(), Hue(), Position()], Pyramid(), model)
+
+
 _PRESETS: dict[str, Callable[[], Preset]] = {
     "default": lambda: _thesis(AppearanceTree(), weak=True),
     "independent": lambda: _thesis(NoLinks()),
@@ -36,5 +48,7 @@ _PRESETS: dict[str, Callable[[], Preset]] = {
     "weak": lambda: _thesis(AppearanceTree(), weak=True),
     "wwh": lambda: _thesis(AppearanceTree(), WindowedWords(scales=(6, 12))),
     "ltd": lambda: _thesis(AppearanceTree(), LatentTopics(scales=(24,))),
+    "pyramid": lambda: _pyramid(SplitMerge()),
+    "pyramid-crf": lambda: _pyramid(PyramidCRF()),
 }
 PRESET_NAMES = tuple(_PRESETS)

@@ -41,8 +41,3 @@ class Structure(Part, ABC):
 
     @abstractmethod
     def link(self, picture: Picture, patches: Patches) -> Links: ...
-
-
-def check_flag(name: str, value: object) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise VisionError(f"{name} is True or False, not {value!r}")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
+from vision.part import check_flag
 from vision.patches import Adjacency, Patches, boundary_probability
 from vision.picture import Picture
-from vision.structure.base import Links, Structure, check_flag
+from vision.structure.base import Links, Structure
 
 NOTICEABLE_COLOUR = 10  # a distance in `Picture.colours`
 

@@ -9,12 +9,12 @@ import numpy as np
 from vision._types import Array
 from vision.descriptors.hue import hue_histograms
 from vision.errors import VisionError
-from vision.part import check_number
+from vision.part import check_flag, check_number
 from vision.patches import Patches, boundary_probability
 from vision.patches.boundaries import edge_energies
 from vision.picture import Picture
 from vision.structure import _merging
-from vision.structure.base import Links, Structure, check_flag
+from vision.structure.base import Links, Structure
 from vision.structure.graphs import mean_colours
 from vision.structure.hierarchy import Hierarchy, sum_up
 from vision.structure.trees import spanning_tree

@@ -9,11 +9,11 @@ import numpy as np
 from vision._types import Array
 from vision.descriptors.hue import hue_histograms
 from vision.errors import VisionError
-from vision.part import check_count, check_number
+from vision.part import check_count, check_flag, check_number
 from vision.patches import Patches
 from vision.picture import Picture
 from vision.structure import _merging
-from vision.structure.base import Links, Structure, check_flag
+from vision.structure.base import Links, Structure
 from vision.structure.graphs import across, colour_distances
 
 
