@@ -50,7 +50,7 @@ class Answer:
     notes: dict = field(default_factory=dict)
     count: int = 0
     unit: str = ""
-    convert: Callable | None = None  # untimed, from the peer's own objects to arrays
+    convert: Callable | None = None  # untimed: from a peer's objects to arrays; may add notes
 
 
 def within(tolerance):
@@ -115,6 +115,7 @@ def _measure(workload_name, contender_name):
         times.append(time.perf_counter() - before)
     answer = answer if isinstance(answer, Answer) else Answer(answer)
     figures = {"warm": min(times), "cold": cold, "build": built - started, "memory": memory}
+    value = answer.convert(answer.value) if answer.convert else answer.value
     notes = dict(answer.notes)
     if answer.count:
         notes |= {
@@ -122,9 +123,7 @@ def _measure(workload_name, contender_name):
             f"ns per {answer.unit}": round(1e9 * min(times) / answer.count, 1),
             f"bytes per {answer.unit}": round(memory / answer.count, 0),
         }
-    return figures | {"notes": notes}, answer.convert(
-        answer.value
-    ) if answer.convert else answer.value
+    return figures | {"notes": notes}, value
 
 
 def _resident_bytes(key):

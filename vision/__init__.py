@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fgraph.extras import needing
 
 if TYPE_CHECKING:
+    from vision.categorizer import Categorizer as Categorizer
     from vision.datasets import Legend as Legend
     from vision.datasets import load_dataset as load_dataset
     from vision.datasets import read_image as read_image
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from vision.viewer import view as view
 
 _HOMES = {
+    "Categorizer": "categorizer",
     "Legend": "datasets",
     "Scribbler": "scribbling",
     "Segmenter": "segmenter",

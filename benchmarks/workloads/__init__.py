@@ -1,4 +1,4 @@
-from benchmarks.workloads import codes, competition, grids, networks, stereo, trees
+from benchmarks.workloads import codes, competition, grids, learning, networks, stereo, trees
 
-MODULES = (grids, trees, networks, codes, competition, stereo)
+MODULES = (grids, trees, networks, codes, competition, stereo, learning)
 WORKLOADS = {workload.name: workload for module in MODULES for workload in module.WORKLOADS}

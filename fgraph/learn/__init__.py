@@ -5,6 +5,17 @@ from fgraph.learn.estimator import from_dict, load
 from fgraph.learn.hidden import HiddenCRF
 from fgraph.learn.likelihood import LogLikelihood
 from fgraph.learn.tables import fit_tables
+from fgraph.learn.tags import read_tags, write_tags
 from fgraph.learn.terms import Term
 
-__all__ = ["CRF", "HiddenCRF", "LogLikelihood", "Term", "fit_tables", "from_dict", "load"]
+__all__ = [
+    "CRF",
+    "HiddenCRF",
+    "LogLikelihood",
+    "Term",
+    "fit_tables",
+    "from_dict",
+    "load",
+    "read_tags",
+    "write_tags",
+]

@@ -108,13 +108,7 @@ class CategoryLikelihood:
         """A category's links act on all of a sample's nodes at once, so they grow as its square."""
         passes, sizes = self._passes, np.diff(self._passes.cover.variable_start)
         curvature = passes.linear.curvature(self._weights)
-        curvature[passes.links] *= (
-            self._weights @ sizes**2 / max(self._weights @ sizes, 1e-300) * LINK
-        )
-        curvature[: passes.links.min()] *= FIELD
+        typical_size = self._weights @ sizes**2 / max(self._weights @ sizes, 1e-300)
+        curvature[passes.links] *= typical_size / 10
         curvature[passes.priors] = self._weights.sum() / 8
         return curvature
-
-
-LINK = 0.1
-FIELD = 1.0

@@ -181,13 +181,10 @@ class HiddenCRF(Estimator):
             samples.features.data if sparse.issparse(samples.features) else samples.features.ravel()
         )
         nodes = layout.node_indices()[: layout.n_features]
-        start[nodes] = rng.normal(0, NOISE / (np.sqrt(values @ values / n_nodes) or 1), nodes.shape)
+        start[nodes] = rng.normal(0, 0.1 / (np.sqrt(values @ values / n_nodes) or 1), nodes.shape)
         leaning = np.eye(*links.shape) + rng.normal(0, 0.1, links.shape)
-        start[links] = (
-            (leaning - leaning.mean(axis=1, keepdims=True))
-            * LEAN
-            * (samples.n_samples / n_nodes) ** POWER
-        )
+        leaning -= leaning.mean(axis=1, keepdims=True)
+        start[links] = leaning * np.sqrt(samples.n_samples / n_nodes)
         return start
 
     def _is_consistent(self) -> bool:
@@ -232,7 +229,7 @@ class HiddenCRF(Estimator):
             ]
         )
         hidden, categories = np.flatnonzero(~is_category), np.flatnonzero(is_category)
-        solver = BP(Layers([hidden, categories], "sequential"), damping=DAMP, tol=1e-5)
+        solver = BP(Layers([hidden, categories]), tol=1e-5)
         result = marginals(union(graphs), solver=solver, threads=threads)
         if wants_nodes:
             return result[hidden].reshape(-1, self._layout.n_states)
@@ -280,9 +277,3 @@ def _allowed(
     names = np.arange(n_hidden) if form == "matrix" else classes[:n_hidden]
     allowed, is_latent = NodeLabels(node_labels, samples.node_start).allowed(names)
     return np.column_stack([allowed, *[is_latent] * (n_hidden - len(names))])
-
-
-NOISE = 0.1
-LEAN = 1.0
-POWER = 0.5
-DAMP = 0.3

@@ -101,7 +101,8 @@ class Search:
             "maxiter": self.max_iter,
             "maxfun": 20 * self.max_iter,
             "ftol": self.tol,
-            "gtol": 0, "maxcor": _MEMORY,
+            "gtol": 0,
+            "maxcor": _MEMORY,
         }
         try:
             found = optimize.minimize(

@@ -40,6 +40,7 @@ def read_tags(y: Any, n_samples: int) -> tuple[TagForm, Array, Array]:
 
 
 def write_tags(form: TagForm, classes: Array, probabilities: Array) -> Any:
+    """The likely categories, in a form that `read_tags` found."""
     if form == "single":
         return classes[probabilities.argmax(axis=1)]
     present = probabilities > 0.5

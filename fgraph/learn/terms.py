@@ -55,7 +55,9 @@ class FlatTerm(NamedTuple):
         if sparse.issparse(self.features) or out.ndim == 3:
             out[:] = self.features @ theta
         else:
-            for rows, tables in zip(self._in_blocks(self.features), self._in_blocks(out), strict=True):
+            for rows, tables in zip(
+                self._in_blocks(self.features), self._in_blocks(out), strict=True
+            ):
                 np.matmul(rows, theta, out=tables)
         if self.offset is not None:
             out += self.offset

@@ -4,7 +4,8 @@ import argparse
 import errno
 import os
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,3 +46,14 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Any] = ()) -> None:
         if path.is_dir() or not path.absolute().parent.is_dir():
             code = errno.EISDIR if path.is_dir() else errno.ENOENT
             raise OSError(code, os.strerror(code), os.fspath(path))
+
+
+def outputs_in(folder: Path, images: Sequence[Path], endings: Sequence[str]) -> list[Path]:
+    """Makes the folder, and returns a checked path there for each image's stem and each ending."""
+    paths = [folder / f"{image.stem}{ending}" for image in images for ending in endings]
+    for name, count in Counter(path.name.lower() for path in paths).most_common(1):
+        if count > 1:
+            raise FormatError(f"{folder / name}: two of the images would both be written here")
+    folder.mkdir(parents=True, exist_ok=True)
+    check_outputs(paths, images)
+    return paths

@@ -3,14 +3,18 @@
 import argparse
 import json
 import sys
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import vision
-from fgraph import FormatError
-from vision.cli.common import add_list_argument, add_work_arguments, check_outputs, load_model
+from vision.cli.common import (
+    add_list_argument,
+    add_work_arguments,
+    check_outputs,
+    load_model,
+    outputs_in,
+)
 
 if TYPE_CHECKING:
     from vision.labelling import Labelling
@@ -74,12 +78,7 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 def _segment(args: argparse.Namespace) -> None:
     model, paths = load_model(args, vision.Segmenter), vision.datasets.find_images(args.images)
-    endings = _ENDINGS[: 2 + args.probabilities]
-    names = Counter(f"{path.stem}{ending}".lower() for path in paths for ending in endings)
-    for name in (name for name, count in names.items() if count > 1):
-        raise FormatError(f"{args.output / name}: two of the images would both be written here")
-    args.output.mkdir(parents=True, exist_ok=True)
-    check_outputs([args.output / f"{p.stem}{ending}" for p in paths for ending in endings], paths)
+    outputs_in(args.output, paths, _ENDINGS[: 2 + args.probabilities])
     write = partial(_write, args.output, model.legend_, args.probabilities)
     list(model.map(write, vision.datasets.Images(tuple(paths))))
 

@@ -3,5 +3,15 @@
 from vision.output.files import write_array, write_image, write_labels
 from vision.output.overlays import overlay
 from vision.output.scores import Scores, confusion
+from vision.output.tags import TagScores, plot_evidence
 
-__all__ = ["Scores", "confusion", "overlay", "write_array", "write_image", "write_labels"]
+__all__ = [
+    "Scores",
+    "TagScores",
+    "confusion",
+    "overlay",
+    "plot_evidence",
+    "write_array",
+    "write_image",
+    "write_labels",
+]

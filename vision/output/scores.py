@@ -89,7 +89,7 @@ class Scores:
     def __str__(self) -> str:
         titles = ("pixel accuracy", "class accuracy", "mean IoU", "patch accuracy")
         figures = zip(titles, self._summary().values(), strict=True)
-        summary = [[title, f"{_percent(x)}%"] for title, x in figures if x is not None]
+        summary = [[title, f"{percent(x)}%"] for title, x in figures if x is not None]
         shown = np.flatnonzero(self.pixels.sum(axis=0) + self.pixels.sum(axis=1)).tolist()
         classes = [["class", "share", "accuracy", "precision", "IoU"]]
         matrix = [["true \\ predicted, %", *map(str, shown)]]
@@ -97,11 +97,13 @@ class Scores:
         for index in shown:
             total, *fractions = by_class[index].values()
             name = f"{index:>{len(str(shown[-1]))}} {' '.join(self.names[index].split())}"
-            classes.append([name, *map(_percent, [total / self.pixels.sum(), *fractions])])
+            classes.append([name, *map(percent, [total / self.pixels.sum(), *fractions])])
             if total:
                 row = 100 * self.pixels[index, shown] / total
                 matrix.append([name, *(f"{x:.0f}" if x > 0.5 else "." for x in row)])
-        return "\n\n".join([_table(summary), _table(classes), _table(matrix, gap=1, least=3)])
+        return "\n\n".join(
+            [text_table(summary), text_table(classes), text_table(matrix, gap=1, least=3)]
+        )
 
     def _summary(self) -> dict[str, Any]:
         keys = ("pixel_accuracy", "class_accuracy", "mean_iou", "patch_accuracy")
@@ -111,11 +113,11 @@ class Scores:
         return float(np.mean([row[key] for row in self.classes.values() if row["pixels"]]))
 
 
-def _percent(fraction: float | None) -> str:
+def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}"
 
 
-def _table(rows: list[list[str]], gap: int = 2, least: int = 0) -> str:
+def text_table(rows: list[list[str]], gap: int = 2, least: int = 0) -> str:
     first, *widths = (max(least, *map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         (" " * gap).join([name.ljust(first), *map(str.rjust, cells, widths)])
