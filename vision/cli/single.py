@@ -1,6 +1,7 @@
 """`scribble` and `refine`, which label one image without a model."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,19 +46,16 @@ def _scribble(args: argparse.Namespace) -> None:
     strokes, legend = vision.datasets.read_scribbles(args.hints)
     session = vision.Scribbler(image, n_patches=args.patches)
     args.blame = "hints"
-    if _wants_probabilities(args):
-        vision.output.write_array(args.output, session.predict_proba(strokes + 1))
-    _write_labels(args, image, session.predict(strokes + 1) - 1, legend)
+    labels = session.predict(strokes + 1) - 1
+    _write(args, image, labels, legend, lambda: session.predict_proba(strokes + 1))
 
 
 def _refine(args: argparse.Namespace) -> None:
     image, coarse = _image(args), vision.datasets.read_array(args.hints)
     args.blame = "hints"
     refined = vision.refine(image, coarse, strength=args.strength)
-    if _wants_probabilities(args):
-        vision.output.write_array(args.output, refined)
     legend = vision.Legend.of({number: str(number) for number in range(refined.shape[2])})
-    _write_labels(args, image, refined.argmax(axis=2), legend)
+    _write(args, image, refined.argmax(axis=2), legend, lambda: refined)
 
 
 def _image(args: argparse.Namespace) -> Array:
@@ -70,13 +68,17 @@ def _image(args: argparse.Namespace) -> Array:
     return vision.read_image(args.image)
 
 
-def _wants_probabilities(args: argparse.Namespace) -> bool:
-    return bool(args.output.suffix.lower() == ".npy")
-
-
-def _write_labels(args: argparse.Namespace, image: Array, labels: Array, legend: Any) -> None:
+def _write(
+    args: argparse.Namespace,
+    image: Array,
+    labels: Array,
+    legend: Any,
+    probabilities: Callable[[], Array],
+) -> None:
     del args.blame  # the writers name their own files
-    if not _wants_probabilities(args):
-        vision.output.write_labels(args.output, labels, legend)
-    if args.overlay:
+    if args.overlay:  # first, since its format may yet be refused
         vision.output.write_image(args.overlay, vision.output.overlay(image, labels, legend))
+    if args.output.suffix.lower() == ".npy":
+        vision.output.write_array(args.output, probabilities())
+    else:
+        vision.output.write_labels(args.output, labels, legend)

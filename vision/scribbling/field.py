@@ -12,7 +12,8 @@ from vision.patches.planes import blurred, brightness_and_colour
 from vision.picture import Picture
 from vision.structure.graphs import across
 
-BRIGHTNESS_WEIGHT, SPREAD_WEIGHT, TEXTURE_WEIGHT = 0.3, 3, 5  # beside colour's 1
+SPREAD_WEIGHT, TEXTURE_WEIGHT = 3, 5  # beside colour's 1
+BRIGHTNESS_WEIGHT, RGB_BRIGHTNESS_WEIGHT = 0.6, 0.3  # in photographs, much of it is shading
 LEAST_CONTRAST = 0.1  # below this, rounding errors would pass for edges
 FLAT_STEP = 0.01  # what a path pays between equal patches
 PATH_WEIGHT, PATH_FLOOR = 1.5, 0.5
@@ -62,7 +63,7 @@ def _appearance(picture: Picture, patches: Patches) -> Array:
     channels = np.dstack([*brightness, *colour])
     means = patches.mean(channels).astype(float)
     spreads = np.sqrt(np.maximum(patches.mean(np.square(channels)) - means**2, 0))
-    means[:, 0] *= BRIGHTNESS_WEIGHT
+    means[:, 0] *= RGB_BRIGHTNESS_WEIGHT if picture.pixels.shape[2] == 3 else BRIGHTNESS_WEIGHT
     planes = brightness[0], 2 * blurred(brightness[0], 2)
     textures = [patches.mean(blurred(e, 2)) for plane in planes for e in edge_energies(plane)]
     spread_weight = SPREAD_WEIGHT * min(3 / len(means.T), 1) ** 0.5

@@ -11,6 +11,7 @@ from vision.intensities import Intensities, extent_of, shrunk
 from vision.part import check_count
 from vision.patches import SLIC
 from vision.picture import checked_image
+from vision.refinement._filters import CLASS_GROUP
 from vision.refinement.averages import NearAverage
 from vision.refinement.sharpening import MAX_VALUES
 from vision.scribbling.enlarging import likest_pixels
@@ -98,12 +99,13 @@ class Scribbler:
         n, sources = len(strokes.numbers), self._sources.take(strokes.pixels)
         is_marked = np.zeros((self._patches.count, n), bool)
         is_marked[self._patches.labels.take(sources), strokes.classes] = True
-        found = self._patches.paint(self._field.marginals(is_marked))
+        marginals = self._field.marginals(is_marked)
+        found = self._patches.paint(np.pad(marginals, [(0, 0), (0, -n % CLASS_GROUP)]))
         is_shared = is_marked.sum(axis=1) > 1
         if is_shared.any():
             self._divide(found, self._patches.paint(is_shared), sources, strokes.classes)
         self._average.apply_in_place(found)
-        return found.reshape(-1, n)
+        return found.reshape(-1, found.shape[2])[:, :n]
 
     def _divide(self, found: Array, is_shared: Array, sources: Array, classes: Array) -> None:
         """Where strokes share a patch, each of its pixels goes to the nearest."""

@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 const { names, colours, images } = JSON.parse(byId("data").textContent);
 const panes = [new Pane(byId("labelling")), new Pane(byId("beside"))];
 const dendrogram = new Dendrogram(byId("dendrogram"));
-const state = { index: -1, scene: null, selected: -1, hovered: -1 };
+const state = { index: -1, scene: null, selected: -1, hovered: -1, clicked: null };
 const MOST_BARS = 8;
 
 const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
@@ -30,6 +30,7 @@ async function choose(index) {
     scene,
     selected: -1,
     hovered: -1,
+    clicked: null,
     veils: new Map(),
     truth: scene.truth && layerOf(scene.truth, colours, scene),
     borders: outline(scene.patches, scene),
@@ -96,7 +97,7 @@ function draw() {
   [state.labels, state.truth].forEach((layer, side) => {
     const tints = layer ? [[layer, blend]] : [];
     const lines = layer ? [[layer.lines, `rgb(255 255 255 / ${Math.min(2 * blend, 0.9)})`, 1.2]] : [];
-    if (selected >= 0 && side === 0) tints.push([veil(selected), 0.3]);
+    if (selected >= 0 && side === 0) tints.push([veil(selected), 0.2]);
     panes[side].draw(scene, tints, [...lines, ...(side === 0 ? structure : []), ...marks]);
   });
   dendrogram.draw(state.nodeColours, selected, hovered, isOn("mixes") && valueOf("objects"));
@@ -111,7 +112,7 @@ function inspect(node) {
   const cost = isPatch ? "" : Number(scene.costs[node - scene.n].toPrecision(3));
   say({
     node: isPatch ? `Patch ${node}` : node === scene.root ? "Whole image" : `Super-patch ${node}`,
-    "node-facts": isPatch ? area : `${counted(scene.sizes[node])}, ${area}, merge cost ${cost}`,
+    "node-facts": isPatch ? area : `${counted(scene.sizes[node])}, ${area}\nmerge cost ${cost}`,
     hint: state.selected < 0 ? "Point at a patch; click to select it." : "Click inside again to climb. Esc clears.",
   });
   const likeliest = [...names.keys()].sort((a, b) => distribution[b] - distribution[a]);
@@ -132,16 +133,17 @@ function point(selected, hovered) {
 for (const view of [...panes, dendrogram]) {
   const { canvas } = view;
   canvas.onpointermove = (event) => {
-    // Browsers repeat the last position after a click, which must not hide what it selected.
-    const place = `${event.offsetX} ${event.offsetY}`;
-    if (state.scene && place !== state.place) point(state.selected, view.nodeAt(state.scene, event));
-    state.place = place;
+    const node = state.scene ? view.nodeAt(state.scene, event) : -1;
+    if (node === state.clicked) return; // a tremor must not hide what the click selected
+    state.clicked = null;
+    point(state.selected, node);
   };
   canvas.onpointerleave = () => point(state.selected, -1);
   canvas.onclick = (event) => {
     const { scene, selected } = state;
     const node = scene ? view.nodeAt(scene, event) : -1;
     const climbs = view !== dendrogram && node >= 0 && selected >= 0 && scene.holds(selected, node);
+    state.clicked = node;
     point(climbs ? scene.parents[selected] : node, -1);
   };
   new ResizeObserver(draw).observe(canvas.parentElement);
