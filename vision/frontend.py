@@ -77,7 +77,10 @@ class FrontEnd(Part):
                     f"{name}: {type(part).__name__} must give a row of finite numbers for each patch"
                 )
         links = self.structure(picture, patches)
-        return Scene(blocks, links, patches.areas, patches.centres, picture.shape), patches
+        reaches = np.concatenate(
+            [part.reaches(b.shape[1]) for part, b in zip(self.descriptors, blocks, strict=True)]
+        )
+        return Scene(blocks, links, patches.areas, patches.centres, picture.shape, reaches), patches
 
     def _sample(
         self, learners: list[Descriptor], n_images: int, image: Item, seed: int

@@ -4,18 +4,22 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from vision.descriptors import (
+    Backbone,
     Descriptor,
+    FisherVectors,
     Hue,
     LatentTopics,
+    LocalContrasts,
     Position,
     Textons,
     TextureMixture,
     WindowedWords,
 )
-from vision.models import Model, PatchCRF, PyramidCRF, SplitMerge
+from vision.models import Model, NeuralCRF, PatchCRF, PyramidCRF, SplitMerge
 from vision.part import check_choice
 from vision.patches import SLIC, Patcher
-from vision.structure import AppearanceTree, NoLinks, Pyramid, Structure
+from vision.resolution import AdaptiveSLIC
+from vision.structure import AppearanceTree, FullGraph, NoLinks, Pyramid, Structure
 
 
 class Preset(NamedTuple):
@@ -32,6 +36,11 @@ def preset(name: str) -> Preset:
     return _PRESETS[name]()
 
 
+def _neural(*descriptors: Descriptor) -> Preset:
+    described = [*descriptors, LocalContrasts(), Position()]
+    return Preset(AdaptiveSLIC(), described, FullGraph(contrast=True), NeuralCRF())
+
+
 def _thesis(structure: Structure, *context: Descriptor, weak: bool = False) -> Preset:
     descriptors = [Textons(), Hue(), Position(), *context]
     return Preset(SLIC(), descriptors, structure, PatchCRF(weak_neighbours=weak))
@@ -42,7 +51,12 @@ def _pyramid(model: Model) -> Preset:
 
 
 _PRESETS: dict[str, Callable[[], Preset]] = {
-    "default": lambda: _thesis(AppearanceTree(), weak=True),
+    "default": lambda: _neural(
+        FisherVectors("gradients", 64, 48, 160),
+        FisherVectors("colours", 32, 24, 64),
+        FisherVectors("textures", 32, 24, 96),
+    ),
+    "deep": lambda: _neural(Backbone()),
     "independent": lambda: _thesis(NoLinks()),
     "acmst": lambda: _thesis(AppearanceTree()),
     "weak": lambda: _thesis(AppearanceTree(), weak=True),

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
-import cv2
 import numpy as np
 
 from vision import presets, storage
@@ -18,14 +17,16 @@ from vision.errors import VisionError
 from vision.frontend import FrontEnd
 from vision.jobs import Item, for_each, items_of
 from vision.labelling import Labelling
-from vision.models import Model, Scene
+from vision.models import Model, NeuralCRF, PixelModel, Scene
 from vision.output import Scores, confusion
 from vision.part import Part, check_fitted
 from vision.patches import Patcher, Patches, majority
 from vision.picture import checked_image
+from vision.resolution import N_EXAMPLES, AdaptiveSLIC, resized_mask, suited_area
 from vision.structure import Structure
 
 T = TypeVar("T")
+_Reader = Callable[[Item, Item], tuple[Array, Array]]
 
 
 @dataclass(eq=False)
@@ -65,17 +66,28 @@ class Segmenter(Part):
         )
         if not is_indexed:  # files were checked when they were paired
             list(self._each(partial(_checked_pair, legend, False, keeps=False), pictures, truths))
+        read = partial(_checked_pair, legend, is_indexed)
+        front_end = self._suited(front_end, read, pictures, truths)
         front_end = front_end.fitted(pictures, self.n_jobs, self.progress)
-        describe = partial(_training_scene, front_end, legend, is_indexed)
+        describe = partial(_training_scene, front_end, read, len(legend))
         scenes, counts = zip(
             *self._each(describe, pictures, truths, title="describing"), strict=True
         )
-        trained = _trainable_classes(np.concatenate(counts), legend)
+        trained = _trainable_classes(np.concatenate(counts), legend, isinstance(model, NeuralCRF))
         counts = [
             np.column_stack([own[:, trained], own.sum(axis=1) - own[:, trained].sum(axis=1)])
             for own in counts
         ]
-        self.model_ = copy.deepcopy(model).fit(scenes, counts, self.progress)
+        model = copy.deepcopy(model)
+        if isinstance(model, NeuralCRF):
+            held_out = model.fit_held_out(scenes, counts, self.progress, self.n_jobs)
+            if model.pixels is not None:
+                sample = partial(_pixel_sample, front_end, read, model.pixels, trained, len(scenes))
+                samples = self._each(sample, pictures, truths, held_out, title="outlining")
+                model.pixels.fit(list(samples), self.n_jobs)
+        else:
+            model.fit(scenes, counts, self.progress)
+        self.model_ = model
         self.front_end_, self.legend_, self.trained_ = front_end, legend, trained
         self.classes_ = np.arange(len(legend))
         if legend.has_numbers and not is_indexed:
@@ -148,8 +160,20 @@ class Segmenter(Part):
             parts.patches, parts.descriptors, parts.structure, parts.most_pixels
         ), parts.model
 
+    def _suited(
+        self, front_end: FrontEnd, read: _Reader, images: list[Item], masks: list[Item]
+    ) -> FrontEnd:
+        """With the resolution that the masks need, if its patches adapt."""
+        if not isinstance(front_end.patches, AdaptiveSLIC):
+            return front_end
+        step = -(-len(images) // N_EXAMPLES)
+        examples = list(self._each(read, images[::step], masks[::step]))
+        area = self.most_pixels or suited_area(examples, front_end.most_pixels)
+        patches = front_end.patches.suited(examples, area, len(images))
+        return replace(front_end, patches=patches, most_pixels=area)
+
     def _each(
-        self, work: Callable[..., T], *columns: list[Item], title: str | None = None
+        self, work: Callable[..., T], *columns: Sequence[Any], title: str | None = None
     ) -> Iterator[T]:
         return for_each(
             work, *columns, n_jobs=self.n_jobs, progress=title if self.progress else None
@@ -190,26 +214,40 @@ def _checked_pair(
 
 
 def _training_scene(
-    front_end: FrontEnd, legend: Legend, is_indexed: bool, image: Item, mask: Item
+    front_end: FrontEnd, read: _Reader, n_classes: int, image: Item, mask: Item
 ) -> tuple[Scene, Array]:
-    array, truth = _checked_pair(legend, is_indexed, image, mask)
+    array, truth = read(image, mask)
     scene, patches = front_end.scene(front_end.picture(array, image.name), image.name)
-    return scene, _class_counts(patches, truth, len(legend))
+    return scene, _class_counts(patches, truth, n_classes)
+
+
+def _pixel_sample(
+    front_end: FrontEnd,
+    read: _Reader,
+    stage: PixelModel,
+    trained: Array,
+    n_images: int,
+    image: Item,
+    mask: Item,
+    held_out: Array,
+) -> Any:
+    array, truth = read(image, mask)
+    picture = front_end.picture(array, image.name)
+    truth = resized_mask(truth, picture.shape)
+    columns = np.where(truth < 0, -1, np.searchsorted(trained, truth))
+    return stage.sample(picture, front_end.patches(picture), held_out, columns, n_images)
 
 
 def _class_counts(patches: Patches, mask: Array, n_classes: int) -> Array:
-    if mask.shape != patches.labels.shape:
-        size = patches.labels.shape[::-1]
-        mask = cv2.resize(
-            mask.astype(np.int16, copy=False), size, interpolation=cv2.INTER_NEAREST_EXACT
-        )
-    return patches.class_counts(mask, n_classes)
+    return patches.class_counts(resized_mask(mask, patches.labels.shape), n_classes)
 
 
-def _trainable_classes(counts: Array, legend: Legend) -> Array:
-    """Those that are the commonest label of some patch."""
+def _trainable_classes(counts: Array, legend: Legend, learns_shares: bool) -> Array:
+    """Those that are the commonest label of some patch, unless the model learns from shares."""
     labelled = counts[:, :-1]
     trained = np.unique(labelled.argmax(axis=1)[labelled.any(axis=1)])
+    if learns_shares:
+        trained = np.flatnonzero(labelled.any(axis=0))
     if len(trained) == 0:
         raise VisionError("the masks have no labelled pixels")
     for lost in np.setdiff1d(np.flatnonzero(labelled.any(axis=0)), trained):

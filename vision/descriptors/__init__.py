@@ -1,8 +1,10 @@
 """Ways to describe a patch by numbers."""
 
 from vision.descriptors.backbone import Backbone
-from vision.descriptors.base import Descriptor
+from vision.descriptors.base import Descriptor, Reach
+from vision.descriptors.fisher import FisherVectors
 from vision.descriptors.hue import Hue
+from vision.descriptors.local import LocalContrasts
 from vision.descriptors.maps import FeatureMap, PooledMap
 from vision.descriptors.mixture import TextureMixture
 from vision.descriptors.sift import Sift
@@ -15,10 +17,13 @@ __all__ = [
     "ColourAndArea",
     "Descriptor",
     "FeatureMap",
+    "FisherVectors",
     "Hue",
     "LatentTopics",
+    "LocalContrasts",
     "PooledMap",
     "Position",
+    "Reach",
     "Sift",
     "Textons",
     "TextureMixture",

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,16 @@ from vision.errors import VisionError
 from vision.part import Part
 from vision.patches import Patches
 from vision.picture import Picture, as_picture
+
+
+class Reach(IntEnum):
+    """What a column is about. A model may find that some reaches mislead on a data set."""
+
+    PATCH = 0
+    WINDOW = 1
+    REGION = 2
+    IMAGE = 3
+    PLACE = 4
 
 
 class Descriptor(Part, ABC):
@@ -37,6 +48,10 @@ class Descriptor(Part, ABC):
 
     def learn(self, samples: Sequence[Any]) -> None:
         """Sets attributes, whose names end with an underscore, from every image's sample."""
+
+    def reaches(self, width: int) -> Array:
+        """The `Reach` of each of the `width` columns."""
+        return np.full(width, Reach.PATCH)
 
     @abstractmethod
     def describe(self, picture: Picture, patches: Patches) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 from scipy.sparse import csc_array
 
 from vision._types import Array
@@ -11,6 +11,7 @@ from vision.errors import VisionError
 
 CACHED_VALUES = 1 << 17  # float32 values that stay in the processor's cache between two passes
 K_MEANS_ROUNDS = 10
+POWER_ROUNDS = 3
 MAX_WORDS = 10_000
 LEAST_LOG = -30  # keeps weights clear of subnormal numbers, which are slow
 
@@ -69,6 +70,16 @@ def principal_axes(rows: Array, n: int) -> tuple[Array, Array]:
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(n)])
     axes *= variances > max(1e-5 * variances[-1], 1e-9)
     return mean, np.ascontiguousarray(axes[:, ::-1])
+
+
+def leading_axes(rows: Array, n: int) -> tuple[Array, Array]:
+    """`principal_axes` for very wide rows, within a random subspace turned towards them."""
+    mean, n = rows.mean(axis=0), min(n, rows.shape[1])
+    centred = rows - mean
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], n + 10), np.float32)
+    for _ in range(POWER_ROUNDS):
+        basis = qr(centred.T @ (centred @ basis), mode="economic")[0]
+    return mean, basis @ principal_axes(centred @ basis, n)[1]
 
 
 def root_shares(histograms: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vision._types import Array
-from vision.descriptors.base import Descriptor
+from vision.descriptors.base import Descriptor, Reach
 from vision.part import check_count
 from vision.patches import Patches
 from vision.picture import Picture
@@ -22,6 +22,9 @@ class Position(Descriptor):
 
     def __post_init__(self) -> None:
         check_count("degree", self.degree, most=8)
+
+    def reaches(self, width: int) -> Array:
+        return np.full(width, Reach.PLACE)
 
     def describe(self, picture: Picture, patches: Patches) -> Array:
         centres = (2 * patches.centres + 1) / picture.shape - 1

@@ -1,16 +1,22 @@
 """Ways to label joined and described patches."""
 
 from vision.models.base import Model, Scene
+from vision.models.categories import HiddenCategories
 from vision.models.mixing import split_and_merge
+from vision.models.neural_crf import NeuralCRF
 from vision.models.patch_crf import PatchCRF
+from vision.models.pixels import PixelModel
 from vision.models.pyramid_crf import PyramidCRF
 from vision.models.smoothing import SmoothedPatches
 from vision.models.split_merge import SplitMerge
 from vision.models.stacking import StackedCRF
 
 __all__ = [
+    "HiddenCategories",
     "Model",
+    "NeuralCRF",
     "PatchCRF",
+    "PixelModel",
     "PyramidCRF",
     "Scene",
     "SmoothedPatches",

@@ -21,6 +21,7 @@ class Scene:
     areas: Array
     centres: Array
     shape: tuple[int, int]
+    reaches: Array | None = None  # each column's `Reach`; by default all are of the patch
 
     @property
     def features(self) -> Array:

@@ -1,0 +1,100 @@
+"""Held-out opinions of networks, and the weights with which opinions are believed."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from vision._types import Array
+from vision.jobs import for_each
+from vision.models.network import Lessons, Network, Schedule, softmax
+from vision.models.training import folds
+
+_MOST_MIXED_VALUES = 600_000
+_PULL = 1e-3  # of the weights towards where they start, for when the data cannot tell
+
+
+def fold_numbers(labels: list[Array], n_folds: int) -> Array:
+    """Each image's fold; all are in one if fewer than two have labels."""
+    numbers = np.zeros(len(labels), int)
+    for k, (_, own) in enumerate(folds(labels, n_folds)):
+        numbers[own] = k
+    return numbers
+
+
+def cross_trained(
+    lessons: Lessons,
+    chances: Array,
+    fold_of: Array,
+    is_used: Array,
+    schedule: Schedule,
+    n_jobs: int | None,
+    progress: str | None = None,
+) -> list[Network]:
+    """For each fold, a network that has not seen it, unless there is nothing else to see."""
+    own = [chances * (fold_of != k) for k in range(fold_of.max() + 1)]
+    train = partial(_trained, lessons, is_used, schedule)
+    own = [each if each.any() else chances for each in own]
+    return list(for_each(train, own, range(len(own)), n_jobs=n_jobs, progress=progress))
+
+
+def held_out(networks: list[Network], lessons: Lessons, fold_of: Array) -> Array:
+    """Each row's logits from the network that has not seen it.
+
+    If that one has seen none of the row's class either, its failure would say nothing about the
+    whole ensemble, which answers instead.
+    """
+    logits = np.empty_like(lessons.shares)
+    labels, is_labelled = lessons.shares.argmax(axis=1), lessons.shares.any(axis=1)
+    for k, network in enumerate(networks):
+        is_own = fold_of == k
+        logits[is_own] = network(lessons.features[is_own])
+        is_new = is_own & is_labelled & ~lessons.shares[~is_own].any(axis=0)[labels]
+        logits[is_new] = Network.mean(networks)(lessons.features[is_new])
+    return logits
+
+
+def mixed(opinions: list[Array], weights: Array) -> Array:
+    """Probabilities from a weighted sum of logits."""
+    terms = (np.float32(weight) * own for weight, own in zip(weights, opinions, strict=True))
+    return softmax(reduce(np.add, terms))
+
+
+def best_mixture(opinions: list[Array], shares: Array, chances: Array) -> tuple[Array, float]:
+    """Weights for `mixed`, none negative, and their cross-entropy. They start from the first alone.
+
+    Each opinion has one weight for all classes, so a few images are enough to learn them.
+    """
+    from scipy.optimize import minimize
+
+    rows = np.flatnonzero(chances)
+    rows = rows[:: 1 + rows.size * shares.shape[1] // _MOST_MIXED_VALUES]
+    stack, truth = np.array([own[rows] for own in opinions], float), shares[rows]
+    emphasis, start = chances[rows, None] / chances[rows].sum(), np.eye(len(opinions))[0]
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        found, away = softmax(np.tensordot(weights, stack, 1)), weights - start
+        value = -np.vdot(emphasis * truth, np.log(found)) + _PULL * away @ away / 2
+        return value, np.tensordot(stack, emphasis * (found - truth)) + _PULL * away
+
+    bounds = [(0, None)] * len(start)
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
+    return best.x, float(best.fun)
+
+
+def logs(probabilities: Array, floor: float = 1e-6) -> Array:
+    found: Array = np.log(probabilities + np.float32(floor))
+    return found
+
+
+def overlap(probabilities: Array, counts: Array) -> float:
+    """Pixel accuracy plus mean intersection over union, from each row's pixels of each class."""
+    chosen, n_classes = probabilities.argmax(axis=1), counts.shape[1]
+    right = np.bincount(chosen, counts[np.arange(len(chosen)), chosen], n_classes)
+    unions = np.bincount(chosen, counts.sum(axis=1), n_classes) + counts.sum(axis=0) - right
+    return float(right.sum() / counts.sum() + np.mean(right[unions > 0] / unions[unions > 0]))
+
+
+def _trained(
+    lessons: Lessons, is_used: Array, schedule: Schedule, chances: Array, seed: int
+) -> Network:
+    return Network.trained(lessons, chances, is_used, schedule, seed)

@@ -1,0 +1,82 @@
+"""A field in which neighbours are rewarded for agreeing, by an amount linear in edge features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import fgraph as fg
+from vision._types import Array
+from vision.models import opinions
+from vision.models.base import Scene
+
+STRENGTHS = (0, 0.25, 0.5, 1, 2)
+_MOST_EDGES = 50_000
+_SOLVER = fg.BP(tol=0, max_iter=8)
+
+
+def marginals(scene: Scene, alone: Array, coupling: Array) -> Array:
+    """The patches' probabilities in the field, given those that they have `alone`."""
+    if not (coupling.any() and len(scene.links.edges)):
+        return alone
+    graph = fg.FactorGraph()
+    nodes = graph.add_variables(len(alone), states=alone.shape[1])
+    graph.add_unaries(nodes, log_potentials=opinions.logs(alone))
+    graph.add_factors(scene.links.edges, fg.Potts(np.maximum(_edge_features(scene) @ coupling, 0)))
+    found: Array = fg.marginals(graph, solver=_SOLVER, dtype="float32", threads=1)[nodes]
+    return found
+
+
+def learn_coupling(
+    scenes: Sequence[Scene], alone: Sequence[Array], labels: Sequence[Array]
+) -> Array:
+    """The weights of the edge features, by the likelihood of each edge taken as a graph of its own.
+
+    Such a graph reduces to one variable: whether its two ends agree.
+    """
+    from fgraph.learn import LogLikelihood, Term
+
+    rows = []
+    for scene, probabilities, own in zip(scenes, alone, labels, strict=True):
+        first, second = scene.links.edges.T
+        chance = np.einsum("ek,ek->e", probabilities[first], probabilities[second])
+        table = np.column_stack([own[first] == own[second], chance, _edge_features(scene)])
+        rows.append(table[np.minimum(own[first], own[second]) >= 0])
+    edges = np.concatenate(rows)
+    edges, width = edges[:: 1 + len(edges) // _MOST_EDGES], edges.shape[1] - 2
+    if len(np.unique(edges[:, 0])) < 2:
+        return np.eye(width)[0]
+    graph, chances = fg.FactorGraph(), edges[:, 1].clip(1e-4, 1 - 1e-4)
+    agree = graph.add_variables(len(edges), states=2)
+    graph.add_unaries(agree, potentials=np.column_stack([1 - chances, chances]))
+    rewards = graph.add_unaries(agree, log_potentials=np.zeros((len(edges), 2)))
+    term = Term(rewards, np.column_stack([np.full(width, -1), np.arange(width)]), edges[:, 2:])
+    observed = graph.condition(agree, states=edges[:, 0].astype(int))
+    return LogLikelihood(graph, [term], observed).maximise(threads=1).weights
+
+
+def best_strength(
+    scenes: Sequence[Scene], alone: Sequence[Array], counts: Sequence[Array], coupling: Array
+) -> tuple[float, Array]:
+    """The multiple of `coupling` with the least Brier score, and the power that calibrates it.
+
+    Neighbours share most of their evidence, so the field's own marginals are too sure.
+    """
+    pixels = np.concatenate(counts)[:, :-1]
+    totals = pixels.sum(axis=1)
+    shares, trials = pixels / np.maximum(totals, 1)[:, None], []
+    for strength in STRENGTHS:
+        found = [
+            marginals(s, own, strength * coupling) for s, own in zip(scenes, alone, strict=True)
+        ]
+        logits = [opinions.logs(np.concatenate(found))]
+        power = opinions.best_mixture(logits, shares, totals)[0]
+        brier = totals @ np.square(opinions.mixed(logits, power) - shares).sum(axis=1)
+        if trials and brier >= trials[-1][0]:
+            break
+        trials.append((brier, strength, power))
+    return trials[-1][1:]
+
+
+def _edge_features(scene: Scene) -> Array:
+    ones, features = np.ones((len(scene.links.edges), 1)), scene.links.edge_features
+    return ones if features is None else np.hstack([ones, features])

@@ -1,0 +1,87 @@
+"""A working size and a number of patches fine enough for the objects in the training masks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from vision._types import Array
+from vision.intensities import shrunk
+from vision.patches import SLIC
+from vision.picture import as_picture
+
+N_EXAMPLES = 16
+ENOUGH_OF_SIZE, ENOUGH_OF_PATCHES = 0.93, 0.9  # mean recall over the classes
+LARGEST_AREA, MOST_VALUES = 1_200_000, 6_000_000  # of one image
+MOST_PATCHES, MOST_PATCHES_IN_ALL = 3_200, 200_000
+FEWEST_PIXELS = 30  # in a patch
+SLIVER = 100  # a class with fewer pixels than this decides nothing
+
+Example = tuple[Array, Array]  # an image shaped (height, width, channels), and its class indices
+
+
+@dataclass(eq=False)
+class AdaptiveSLIC(SLIC):
+    """In a `Segmenter`, doubles `n_patches` until they can draw the training masks.
+
+    Unless `most_pixels` is given, the working size grows likewise.
+    """
+
+    n_patches: int = 400
+
+    def suited(self, examples: Sequence[Example], area: int, n_images: int) -> SLIC:
+        pairs = [(as_picture(shrunk(image, area)), mask) for image, mask in examples]
+        pairs = [(picture, resized_mask(mask, picture.shape)) for picture, mask in pairs]
+        largest = max(mask.size for _, mask in pairs)
+        most = min(MOST_PATCHES, MOST_PATCHES_IN_ALL // n_images, largest // FEWEST_PIXELS)
+
+        def with_count(count: int) -> SLIC:
+            return SLIC(count, self.compactness, self.iterations)
+
+        def ceiling(count: int) -> float:
+            drawn = []
+            for picture, mask in pairs:
+                patches = with_count(count)(picture)
+                counts = patches.class_counts(mask, max(int(mask.max()), 0) + 1)[:, :-1]
+                drawn.append(patches.paint(counts.argmax(axis=1)))
+            return _mean_recall([mask for _, mask in pairs], drawn)
+
+        return with_count(_doubled(self.n_patches, most, ceiling, ENOUGH_OF_PATCHES))
+
+
+def suited_area(examples: Sequence[Example], least: int) -> int:
+    """The pixels at which the masks survive being shrunk and enlarged again."""
+    masks = [mask for _, mask in examples]
+    most = min(LARGEST_AREA, MOST_VALUES // max(image.shape[2] for image, _ in examples))
+
+    def ceiling(area: int) -> float:
+        shapes = [np.multiply(mask.shape, min(area / mask.size, 1) ** 0.5) for mask in masks]
+        small = map(resized_mask, masks, [np.ceil(shape).astype(int).tolist() for shape in shapes])
+        return _mean_recall(masks, list(map(resized_mask, small, map(np.shape, masks))))
+
+    return _doubled(least, most, ceiling, ENOUGH_OF_SIZE)
+
+
+def resized_mask(mask: Array, shape: Sequence[int]) -> Array:
+    if mask.shape == tuple(shape):
+        return mask
+    whole = mask.astype(np.int16, copy=False)
+    return cv2.resize(whole, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _doubled(value: int, most: int, ceiling: Callable[[int], float], enough: float) -> int:
+    while 2 * value <= most and ceiling(value) < enough:
+        value *= 2
+    return value
+
+
+def _mean_recall(masks: Sequence[Array], drawn: Sequence[Array]) -> float:
+    n = 2 + max(int(mask.max()) for mask in masks)
+    sizes, right = np.zeros((2, n))
+    for mask, found in zip(masks, drawn, strict=True):
+        bins = mask.ravel().astype(np.intp) + 1
+        sizes += np.bincount(bins, minlength=n)
+        right += np.bincount(bins[(mask == found).ravel()], minlength=n)
+    present = 1 + np.flatnonzero(sizes[1:] >= SLIVER)
+    return float(np.mean(right[present] / sizes[present])) if len(present) else 1.0
