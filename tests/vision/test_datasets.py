@@ -304,6 +304,8 @@ def test_numbered_scribbles_keep_their_numbers():
     assert legend.encode([0, 1]).tolist() == [2, 5]
     with pytest.raises(VisionError, match="no strokes"):
         decode_scribbles(np.zeros((4, 4, 3), np.uint8))
+    with pytest.raises(VisionError, match="photograph"):
+        decode_scribbles(cv2.resize(RGB, (90, 60)))
 
 
 @pytest.mark.parametrize(

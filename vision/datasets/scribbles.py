@@ -14,6 +14,7 @@ from vision.errors import VisionError
 
 MAX_STROKE_COLOURS = 64
 _NOISE = 24  # how far compression moves a colour, in RGB levels
+_ADVICE = "save the strokes alone, on black or on a transparent layer"
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -58,6 +59,8 @@ def _decode_paint(pixels: Array, name: str) -> tuple[Array, Legend]:
     is_solid = _largest_channel(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, _SQUARE)) == 0
     n_colours = len(np.unique(codes[painted]))
     is_blended = n_colours > max(16, 2 * len(np.unique(codes[painted & is_solid])))
+    if n_colours > MAX_STROKE_COLOURS and np.mean((brightness > _NOISE) & ~is_solid) > 0.4:
+        raise VisionError(f"{name}: looks like a photograph; {_ADVICE}")
     if is_blended:  # a stroke fading into black passes through darker strokes' colours
         painted = (brightness > _NOISE) & (cv2.dilate(brightness, _SQUARE) - brightness <= _NOISE)
     found, inverse = np.unique(codes[painted], return_inverse=True)
@@ -87,10 +90,7 @@ def _strokes(
     taken = np.zeros(painted.shape, np.uint8)
     while left.any():
         if len(strokes) == MAX_STROKE_COLOURS:
-            raise VisionError(
-                f"{name}: has over {MAX_STROKE_COLOURS} colours; "
-                "save the strokes alone, on black or on a transparent layer"
-            )
+            raise VisionError(f"{name}: has over {MAX_STROKE_COLOURS} colours; {_ADVICE}")
         colour = colours[np.argmax(counts * left)]
         members = np.abs(colours - colour).max(axis=1) <= tolerance
         strokes.append((colour.tolist(), members))

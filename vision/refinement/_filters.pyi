@@ -1,5 +1,8 @@
 from vision._types import Array
 
+CLASS_GROUP: int
+
+def normalise_and_sum(values: Array, prior: Array, bins: Array, sums: Array) -> None: ...
 def smooth(values: Array, across: Array, down: Array) -> None: ...
 def weigh_enlarged(
     values: Array, colours: Array, small_weights: Array, small_colours: Array, tolerance: float

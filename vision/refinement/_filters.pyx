@@ -2,10 +2,50 @@
 """Edge-aware filters of arrays shaped (height, width, classes), in place."""
 
 from libc.math cimport fabsf
+from libc.string cimport memcpy
 
 import numpy as np
 
-from vision.vectorised cimport vectorised
+
+cdef enum:
+    LANES = 4  # classes come padded to whole groups of this many, one vector each
+    BAND = 8  # rows swept together, so that no step waits for the one before
+
+cdef float FLOOR = 1e-12
+CLASS_GROUP = LANES
+
+
+def normalise_and_sum(
+    float[:, :, ::1] values,
+    const float[:, :, ::1] prior,
+    const Py_ssize_t[:, ::1] bins,
+    float[:, ::1] sums,
+):
+    """Multiplies by `prior`, makes each pixel sum to 1, and adds it to its bin's row of `sums`."""
+    cdef Py_ssize_t i, k, part, lane, n = values.shape[2]
+    cdef float* pixel
+    cdef float* row
+    cdef float[LANES] group, totals
+    cdef float scale
+    with nogil:
+        for i in range(values.shape[0] * values.shape[1]):
+            pixel, row = &values[0, 0, 0] + i * n, &sums[(&bins[0, 0])[i], 0]
+            for lane in range(LANES):
+                totals[lane] = 0
+            for part in range(n // LANES):
+                k = part * LANES
+                for lane in range(LANES):  # the floor keeps out slow subnormal numbers
+                    group[lane] = pixel[k + lane] * (&prior[0, 0, 0])[i * n + k + lane] + FLOOR
+                    totals[lane] += group[lane]
+                store(pixel + k, group)
+            scale = 1 / ((totals[0] + totals[1]) + (totals[2] + totals[3]))
+            for part in range(n // LANES):
+                k = part * LANES
+                for lane in range(LANES):
+                    group[lane] = pixel[k + lane] * scale
+                    totals[lane] = row[k + lane] + group[lane]
+                store(pixel + k, group)
+                store(row + k, totals)
 
 
 def smooth(float[:, :, ::1] values, const float[:, ::1] across, const float[:, ::1] down):
@@ -13,27 +53,48 @@ def smooth(float[:, :, ::1] values, const float[:, ::1] across, const float[:, :
 
     `across[y, x]` links a pixel to the next on its right, and `down[y, x]` to the next below.
     """
-    cdef Py_ssize_t y, height = values.shape[0], width = values.shape[1], n = values.shape[2]
+    cdef Py_ssize_t height = values.shape[0], width = values.shape[1], n = values.shape[2]
+    cdef Py_ssize_t band, y
     with nogil:
-        for y in range(height):
-            sweep(&values[y, 0, 0], &across[y, 0], width, 1, n)
-        sweep(&values[0, 0, 0], &down[0, 0], height, width, n)
+        for band in range((height + BAND - 1) // BAND):
+            y = band * BAND
+            sweep(&values[y, 0, 0], &across[y, 0], width, 1, min(BAND, height - y), width, n)
+        sweep(&values[0, 0, 0], &down[0, 0], height, width, width, 1, n)
 
 
-cdef vectorised sweep(
-    float* values, const float* links, Py_ssize_t height, Py_ssize_t width, Py_ssize_t n
+cdef void sweep(
+    float* values,
+    const float* links,
+    Py_ssize_t length,
+    Py_ssize_t step,
+    Py_ssize_t n_lines,
+    Py_ssize_t gap,
+    Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t i, last = (height - 1) * width
-    for i in range(last):
-        pull(values + (i + width) * n, values + i * n, links[i], n)
-    for i in range(last - 1, -1, -1):
-        pull(values + i * n, values + (i + width) * n, links[i], n)
+    """There and back along lines `gap` pixels apart, whose pixels are `step` apart."""
+    cdef Py_ssize_t place, line, i
+    for place in range(length - 1):
+        for line in range(n_lines):
+            i = place * step + line * gap
+            pull(values + (i + step) * n, values + i * n, links[i], n)
+    for place in range(length - 2, -1, -1):
+        for line in range(n_lines):
+            i = place * step + line * gap
+            pull(values + i * n, values + (i + step) * n, links[i], n)
 
 
 cdef inline void pull(float* values, const float* to, float share, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(n):
-        values[k] += share * (to[k] - values[k])
+    cdef Py_ssize_t k, part, lane
+    cdef float[LANES] group
+    for part in range(n // LANES):
+        k = part * LANES
+        for lane in range(LANES):
+            group[lane] = values[k + lane] + share * (to[k + lane] - values[k + lane])
+        store(values + k, group)
+
+
+cdef inline void store(float* target, const float* group) noexcept nogil:
+    memcpy(target, group, LANES * sizeof(float))
 
 
 def weigh_enlarged(
@@ -43,13 +104,16 @@ def weigh_enlarged(
     const float[:, :, ::1] small_colours,
     float tolerance,
 ):
-    """Multiplies `values` by weights taken from the nine nearest small pixels, by likeness."""
+    """Multiplies `values` by weights taken from the nine nearest small pixels, by likeness.
+
+    `values` alone need not be padded to whole groups of classes.
+    """
     cdef Py_ssize_t y, x, i, j, k, row, column, n = values.shape[2]
     cdef Py_ssize_t height = small_weights.shape[0], width = small_weights.shape[1]
     cdef float row_step = <float>height / values.shape[0]
     cdef float column_step = <float>width / values.shape[1]
     cdef float v, u, share, total, distance, difference
-    cdef float[::1] weights = np.zeros(n, np.float32)
+    cdef float[::1] weights = np.zeros(small_weights.shape[2], np.float32)
     with nogil:
         for y in range(values.shape[0]):
             v = (y + 0.5) * row_step
@@ -65,7 +129,7 @@ def weigh_enlarged(
                             distance += difference * difference
                         share = tent(v - i) * tent(u - j) / (distance * distance)
                         total += share
-                        pull(&weights[0], &small_weights[i, j, 0], share / total, n)
+                        pull(&weights[0], &small_weights[i, j, 0], share / total, len(weights))
                 for k in range(n):
                     values[y, x, k] *= weights[k]
 

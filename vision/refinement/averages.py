@@ -1,5 +1,7 @@
 """Two averages of class probabilities over the pixels that resemble each pixel."""
 
+from typing import Any
+
 import numpy as np
 
 from vision._types import Array
@@ -9,7 +11,7 @@ from vision.refinement import _filters
 NEAR_PIXELS = 10
 NEAR_COLOUR = 5
 LEAST_LINK = 0.5  # even across an edge, so that no pixel stands alone
-FAR_SHARE = 0.27  # of the image's side
+FAR_SHARE = 0.32  # of the image's side
 FAR_COLOUR = 3.5
 MAX_BINS = 2000
 
@@ -27,12 +29,10 @@ class NearAverage:
 class FarAverage:
     """Over pixels of like colour, connected or not: a Gaussian between bins of place and colour.
 
-    `bins` holds each pixel's bin, and a call returns each bin's average.
+    `bins` holds each pixel's bin.
     """
 
     def __init__(self, colours: Array) -> None:
-        from scipy import sparse
-
         height, width, _ = colours.shape
         n_pixels = height * width
         reach = max(FAR_SHARE * n_pixels**0.5, max(height, width) / 16)  # bounds a strip's grid
@@ -41,13 +41,13 @@ class FarAverage:
         points = points.reshape(-1, n_pixels)
         bins = _bins(points, most=min(MAX_BINS, 100 + n_pixels // 30))
         self.bins = bins.reshape(height, width)
-        self._sum = sparse.csc_array((np.ones(n_pixels, np.float32), bins, np.arange(n_pixels + 1)))
         sizes = np.bincount(bins).astype(np.float32)
-        self._kernel = _gaussian(self._sum @ points.T / sizes[:, None])
+        self.n_bins = len(sizes)
+        self._kernel = _gaussian(_centres(points, bins).T.astype(np.float32))
         self._totals = (self._kernel @ sizes)[:, None]
 
-    def __call__(self, values: Array) -> Array:
-        sums = self._sum @ values.reshape(self.bins.size, -1)
+    def of_sums(self, sums: Array) -> Array:
+        """Each bin's average, from each bin's sum; both are shaped (bins, classes)."""
         averages: Array = self._kernel @ sums / self._totals
         return averages
 
@@ -63,15 +63,18 @@ def _bins(points: Array, most: int) -> Array:
     """The cell of each column of `points`, in the finest grid that has few enough occupied."""
     offsets, side = points - points.min(axis=1, keepdims=True), np.float32(1)
     cells, pixel_cells = _occupied(offsets, side)
-    centres = np.stack([np.bincount(pixel_cells, row) for row in offsets]) / np.bincount(
-        pixel_cells
-    )
+    centres = _centres(offsets, pixel_cells)
     groups = np.arange(cells)
     while cells > most:
         side *= np.float32(1.15)
         cells, groups = _occupied(centres, side)
     bins: Array = groups[pixel_cells]
     return bins
+
+
+def _centres(points: Array, cells: Array) -> Array:
+    centres: Array = np.stack([np.bincount(cells, row) for row in points]) / np.bincount(cells)
+    return centres
 
 
 def _occupied(offsets: Array, side: np.float32) -> tuple[int, Array]:
@@ -84,9 +87,19 @@ def _occupied(offsets: Array, side: np.float32) -> tuple[int, Array]:
     return len(used), numbers[cells]
 
 
-def _gaussian(points: Array) -> Array:
-    """exp(-|a - b|² / 2) for each pair of rows, kept clear of slow subnormal numbers."""
-    points = points - points.mean(axis=0)
-    halves, ones = -(points**2).sum(axis=1) / 2, np.ones(len(points), np.float32)
-    kernel: Array = np.column_stack([points, halves, ones]) @ np.vstack([points.T, ones, halves])
-    return np.exp(kernel.clip(-30, 0, out=kernel), out=kernel)
+def _gaussian(points: Array) -> Any:
+    """exp(-|a - b|² / 2) for each pair of rows, as a sparse matrix: most are negligible."""
+    from scipy import sparse
+
+    points, n = points - points.mean(axis=0), len(points)
+    halves, ones = -(points**2).sum(axis=1) / 2, np.ones(n, np.float32)
+    left, right = np.column_stack([points, halves, ones]), np.vstack([points.T, ones, halves])
+    weights, places = [], []
+    for start in range(0, n, 64):  # a block at a time stays in the cache
+        exponents = (left[start : start + 64] @ right).ravel()
+        kept = np.flatnonzero(exponents > -5)
+        weights.append(np.exp(exponents[kept]))
+        places.append(kept + start * n)
+    flat = np.concatenate(places)
+    starts = np.searchsorted(flat, np.arange(n + 1) * n)
+    return sparse.csr_array((np.concatenate(weights), flat % n, starts), shape=(n, n))

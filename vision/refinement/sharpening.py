@@ -13,10 +13,10 @@ from vision.refinement import _filters
 from vision.refinement.averages import NEAR_COLOUR, FarAverage, NearAverage
 
 MAX_VALUES = 2**31  # pixels times classes in the result
-ROUNDS = 5
+ROUNDS = 6
 CELL = 8  # pixels to the side of a cell of probabilities, where there is a choice
-NEAR_FLOOR, FAR_FLOOR, FAR_POWER = 0.05, 0.2, 1.55  # a class's support is a product of two averages
-BLUR = 0.7
+NEAR_FLOOR, FAR_FLOOR, FAR_POWER = 0.08, 0.2, 1.5  # a class's support is a product of two averages
+NOISE_COLOUR, NOISE_PIXELS = 20, 1  # smoothed away first, without blending across edges
 
 
 def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
@@ -36,12 +36,14 @@ def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
         coarse = _softened(coarse, picture.shape)
     shape, colours = _working_shape(picture.shape, coarse.shape), _colours(picture)
     del picture
-    small = cv2.GaussianBlur(_resized(colours, shape), (0, 0), BLUR).reshape(*shape, -1)
-    prior = _resized(coarse, shape)
+    small = np.atleast_3d(
+        cv2.bilateralFilter(_resized(colours, shape), 5, NOISE_COLOUR, NOISE_PIXELS)
+    )
+    prior = _resized(_padded(coarse), shape)
     support = _support(prior, small, strength)
     if shape == colours.shape[:2]:
         prior *= support
-        return _normalised(prior)
+        return _normalised(np.ascontiguousarray(prior[..., : coarse.shape[2]]))
     refined = _resized(coarse, colours.shape[:2])
     _filters.weigh_enlarged(refined, colours, _normalised(support), small, NEAR_COLOUR)
     return _normalised(refined)
@@ -58,14 +60,20 @@ def _support(prior: Array, colours: Array, strength: float) -> Array:
     near, far = NearAverage(colours), FarAverage(colours)
     values = np.ones_like(prior)
     for _ in range(ROUNDS):
-        values *= prior
-        far_support = (far(_normalised(values)) + FAR_FLOOR) ** FAR_POWER
+        sums = np.zeros((far.n_bins, prior.shape[2]), np.float32)
+        _filters.normalise_and_sum(values, prior, far.bins, sums)
+        far_support = (far.of_sums(sums) + FAR_FLOOR) ** FAR_POWER
         near.apply_in_place(values)
         values += NEAR_FLOOR
         values *= far_support.take(far.bins, axis=0)
         if strength != 1:
             values **= np.float32(strength)
     return values
+
+
+def _padded(values: Array) -> Array:
+    extra = -values.shape[2] % _filters.CLASS_GROUP
+    return np.pad(values, [(0, 0), (0, 0), (0, extra)]) if extra else values
 
 
 def _normalised(values: Array) -> Array:
@@ -82,13 +90,14 @@ def _working_shape(shape: tuple[int, int], coarse: tuple[int, ...]) -> tuple[int
 
 
 def _colours(picture: Picture) -> Array:
-    """At most three channels; of more, the principal components, scaled like one channel."""
+    """One channel or three. Others become principal components, scaled like one channel."""
     n_channels = picture.pixels.shape[2]
-    if n_channels <= 3:
+    if n_channels in (1, 3):
         return picture.colours
     pixels = picture.pixels.reshape(-1, n_channels)
     sample = pixels[:: 1 + len(pixels) // 20_000]
     axes = np.linalg.eigh(np.cov(sample, rowvar=False, bias=True))[1][:, -3:]
+    axes = np.pad(axes, [(0, 0), (0, 3 - axes.shape[1])])
     components: Array = pixels @ (axes * 100 / n_channels**0.5).astype(np.float32)
     return components.reshape(*picture.shape, 3)
 

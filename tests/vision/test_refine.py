@@ -1,0 +1,104 @@
+"""Refinement moves coarse borders onto the image's edges, for any image and any probabilities."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from vision.errors import VisionError
+from vision.refinement import _filters, averages, refine
+
+
+def scene(scale=1, n_channels=3):
+    """Three noisy regions, their labels, and probabilities that are shifted and very coarse."""
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[: 96 * scale, : 128 * scale] / scale
+    truth = np.where(np.hypot(y - 45, x - 50) < 27, 2, y > 55 + 9 * np.sin(x / 7))
+    colours = np.array([rng.permutation([0.2, 0.5, 0.8]) for _ in range(n_channels)]).T
+    image = colours[truth] + rng.uniform(-0.03, 0.03, (*truth.shape, n_channels))
+    one_hot = np.eye(3)[np.roll(truth, 3 * scale, axis=1)]
+    return image, truth, 0.05 + 0.85 * cv2.resize(one_hot, (8, 6), interpolation=cv2.INTER_AREA)
+
+
+def errors(probabilities, truth):
+    return np.sum(cv2.resize(probabilities, truth.shape[::-1]).argmax(axis=2) != truth)
+
+
+@pytest.mark.parametrize(("scale", "n_channels"), [(1, 1), (1, 2), (1, 3), (1, 9), (6, 3)])
+def test_most_border_errors_are_corrected(scale, n_channels):
+    image, truth, coarse = scene(scale, n_channels)
+    refined = refine(image, coarse)
+    assert refined.shape == (*truth.shape, 3) and refined.dtype == np.float32
+    assert np.allclose(refined.sum(axis=2), 1, atol=1e-5)
+    assert errors(refined, truth) < errors(coarse, truth) / 10
+
+
+def test_a_hard_mask_is_corrected_and_absent_classes_stay_impossible():
+    image, truth, coarse = scene()
+    hard = np.eye(5)[cv2.resize(coarse, (128, 96)).argmax(axis=2)]
+    refined = refine(image, hard)
+    assert errors(refined, truth) < 0.7 * errors(hard, truth)
+    assert not refined[..., 3:].any()
+
+
+@pytest.mark.parametrize("scale", [1, 6])
+def test_no_strength_only_enlarges(scale):
+    image, truth, coarse = scene(scale)
+    expected = cv2.resize(coarse, truth.shape[::-1])
+    assert np.allclose(refine(image, coarse, strength=0), expected, atol=1e-4)
+
+
+def test_one_channel_is_the_second_of_two_classes():
+    image, _, coarse = scene()
+    both = np.dstack([1 - coarse[..., 2], coarse[..., 2]])
+    assert np.allclose(refine(image, coarse[..., 2]), refine(image, both), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300, 3), (200_000, 1), (5, 7, 6)])
+@pytest.mark.parametrize("cells", [(1, 1), (9, 4)])
+def test_any_shapes_work_and_the_input_is_left_alone(shape, cells):
+    n_classes = 150 if shape[0] < 10 else 2
+    coarse = np.full((*cells, n_classes), 0.5 / n_classes, np.float32)
+    coarse[..., -1] += 0.5
+    before = coarse.copy()
+    refined = refine(np.zeros(shape, np.uint8), coarse)
+    assert refined.shape == (*shape[:2], n_classes) and (refined[..., -1] > 0.9).all()
+    assert np.array_equal(coarse, before)
+
+
+def test_bad_probabilities_are_explained():
+    image, _, coarse = scene()
+    for bad, cause in [
+        (np.log(coarse), "logits"),
+        (coarse.transpose(2, 0, 1), "classes first"),
+        (coarse * np.nan, "NaN"),
+        (coarse / 2, "sum to 1"),
+        (coarse[None], "height, width, classes"),
+    ]:
+        with pytest.raises(VisionError, match=cause):
+            refine(image, bad)
+
+
+def test_smoothing_is_the_recursion_along_rows_and_then_columns():
+    rng = np.random.default_rng(0)
+    values, (across, down) = rng.random((11, 5, 8), np.float32), rng.random((2, 11, 5), np.float32)
+    expected = values.astype(float)
+    for lines, links in [(expected.swapaxes(0, 1), across.T), (expected, down)]:
+        for i in range(len(lines) - 1):
+            lines[i + 1] += links[i, :, None] * (lines[i] - lines[i + 1])
+        for i in reversed(range(len(lines) - 1)):
+            lines[i] += links[i, :, None] * (lines[i + 1] - lines[i])
+    _filters.smooth(values, across, down)
+    assert np.allclose(values, expected, atol=1e-6)
+
+
+def test_the_far_average_approximates_a_gaussian_over_all_pairs_of_pixels():
+    rng = np.random.default_rng(0)
+    colours = cv2.resize(rng.uniform(0, 25, (3, 3, 1)), (40, 40))[..., None].astype(np.float32)
+    values = (colours.reshape(-1, 1) > 12).astype(np.float32)
+    places = np.indices((40, 40)).reshape(2, -1).T / (40 * averages.FAR_SHARE)
+    points = np.hstack([places, colours.reshape(-1, 1) / averages.FAR_COLOUR])
+    kernel = np.exp(-cdist(points, points, "sqeuclidean") / 2)
+    far = averages.FarAverage(colours)
+    found = far.of_sums(np.bincount(far.bins.ravel(), values[:, 0])[:, None])[far.bins.ravel()]
+    assert np.abs(found - kernel @ values / kernel.sum(axis=1, keepdims=True)).mean() < 0.05
