@@ -51,5 +51,5 @@ if args.screenshot:
         page.goto(args.output.absolute().as_uri())
         page.get_by_text("astronaut.png").wait_for()
         page.check("#borders")
-        page.click("#labelling", position={"x": 195, "y": 90}, click_count=8)
+        page.click("#labelling", position={"x": 195, "y": 90}, click_count=9)
         page.screenshot(path=args.screenshot, quality=85)

@@ -13,7 +13,7 @@ DATA_SETS = {
 }
 SMALLEST_REGION = 0.005  # of the image; smaller ones get no stroke, but are scored
 SHORT_STROKE = 40  # pixels, at most
-# The random walker's best beta, blur and use of L*a*b*, of ten tried on 12 training images each.
+# The random walker's best beta, blur and use of L*a*b*, of 11 tried on 12 training images each.
 WALKERS = {
     ("msrc", "short"): (100, 2, True),
     ("msrc", "skeleton"): (3000, 1, False),

@@ -163,6 +163,16 @@ class TestCommands:
         assert np.mean(np.array(Image.open("labels.png").convert("RGBA")) == palette[TRUTH]) > 0.99
         assert np.mean(vision.scribble(PHOTOGRAPH, palette[STROKES]) == DISC) > 0.99
 
+    def test_a_palette_file_keeps_its_indices_and_colours(self):
+        palette, strokes = np.zeros((256, 3), np.uint8), Image.fromarray(STROKES)
+        palette[7], palette[200] = (255, 0, 0), (0, 0, 255)
+        strokes.putpalette(palette.tobytes())
+        strokes.save("palette.png")
+        assert main(["scribble", "image.png", "palette.png", "-o", "labels.png"]) == 0
+        expected = vision.scribble(PHOTOGRAPH, STROKES)
+        assert np.array_equal(Image.open("labels.png"), expected)
+        assert np.array_equal(Image.open("labels.png").convert("RGB"), palette[expected])
+
     def test_refine_writes_labels_or_probabilities(self):
         for output in "labels.png", "p.npy":
             assert main(f"refine image.png coarse.npy -o {output}".split()) == 0

@@ -65,7 +65,7 @@ def tab():
         pytest.skip("chromium is not on PATH")
     with api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path)
-        yield browser.new_page(viewport={"width": 1000, "height": 700}, offline=True)
+        yield browser.new_page(viewport={"width": 1100, "height": 700}, offline=True)
         browser.close()
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import vision
 from fgraph import FormatError
 from vision._types import Array
@@ -43,7 +45,7 @@ def add_commands(commands: Any) -> None:
 
 def _scribble(args: argparse.Namespace) -> None:
     image = _image(args)
-    strokes, legend = vision.datasets.read_scribbles(args.hints)
+    strokes, legend = _strokes(args.hints)
     session = vision.Scribbler(image, n_patches=args.patches)
     args.blame = "hints"
     labels = session.predict(strokes + 1) - 1
@@ -56,6 +58,20 @@ def _refine(args: argparse.Namespace) -> None:
     refined = vision.refine(image, coarse, strength=args.strength)
     legend = vision.Legend.of({number: str(number) for number in range(refined.shape[2])})
     _write(args, image, refined.argmax(axis=2), legend, lambda: refined)
+
+
+def _strokes(path: str) -> tuple[Array, Any]:
+    """A palette file's strokes keep their indices as well as their colours."""
+    strokes, legend = vision.datasets.read_scribbles(path)
+    raster = vision.datasets.images.read_raster(path)
+    if raster.palette is None:
+        return strokes, legend
+    numbers = np.zeros(len(legend), int)
+    numbers[strokes[strokes >= 0]] = raster.pixels[strokes >= 0]
+    rows = zip(numbers.tolist(), legend.names, legend.colours, strict=True)
+    values, names, colours = zip(*sorted(rows), strict=True)
+    ranks = np.append(np.searchsorted(values, numbers), -1)
+    return ranks[strokes], vision.Legend(names, colours, tuple(zip(values)))
 
 
 def _image(args: argparse.Namespace) -> Array:

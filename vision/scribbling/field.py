@@ -54,7 +54,8 @@ class Field:
         products = self._features[marked] @ self._features.T
         nearest = norms + (norms[marked, None] - 2 * products).min(axis=0)
         energy: Array = PATH_WEIGHT * np.log(PATH_FLOOR + paths)
-        return energy + LIKENESS_WEIGHT * np.log(LIKENESS_FLOOR + nearest)
+        energy += LIKENESS_WEIGHT * np.log(LIKENESS_FLOOR + nearest)
+        return energy
 
 
 def _appearance(picture: Picture, patches: Patches) -> Array:

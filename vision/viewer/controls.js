@@ -44,7 +44,7 @@ async function choose(index) {
     name: scene.name,
     facts: `${scene.size.join(" × ")}, ${counted(scene.n)}`,
     "beside-title": scene.truth ? "Ground truth" : "Image",
-    accuracy: scene.accuracy === null ? "" : `the model has ${percent(scene.accuracy)} of the pixels right`,
+    accuracy: scene.accuracy === null ? "" : `pixel accuracy ${percent(scene.accuracy)}`,
     "pyramid-note": `${scene.hasOwnPyramid ? "" : "not used by this model · "}merge cost upwards · scroll to zoom`,
   });
   dendrogram.show(scene);
@@ -97,7 +97,8 @@ function draw() {
   [state.labels, state.truth].forEach((layer, side) => {
     const tints = layer ? [[layer, blend]] : [];
     const lines = layer ? [[layer.lines, `rgb(255 255 255 / ${Math.min(2 * blend, 0.9)})`, 1.2]] : [];
-    if (selected >= 0 && side === 0) tints.push([veil(selected), 0.2]);
+    if (hovered >= scene.n) tints.push([veil(hovered), 0.55]);
+    else if (selected >= 0 && side === 0) tints.push([veil(selected), 0.2]);
     panes[side].draw(scene, tints, [...lines, ...(side === 0 ? structure : []), ...marks]);
   });
   dendrogram.draw(state.nodeColours, selected, hovered, isOn("mixes") && valueOf("objects"));

@@ -11,6 +11,7 @@ from vision._types import Array
 from vision.intensities import shrunk
 from vision.labelling import Labelling
 from vision.picture import as_picture
+from vision.resolution import resized_mask
 from vision.structure import Pyramid
 
 PHOTOGRAPH_PIXELS = 300_000
@@ -37,9 +38,7 @@ def record_of(found: Labelling, truth: Array | None) -> dict[str, Any]:
         accuracy = np.count_nonzero(truth == labels) / np.count_nonzero(truth >= 0)
     for name, classes in ("labels", labels), ("truth", truth):
         if classes is not None:
-            arrays[name] = cv2.resize(
-                classes.astype(np.int16) + 1, (width, height), interpolation=cv2.INTER_NEAREST_EXACT
-            )
+            arrays[name] = resized_mask(classes, (height, width)).astype(np.int16) + 1
     packed = {
         name: _packed(array, np.min_scalar_type(int(array.max(initial=0))))
         for name, array in arrays.items()
