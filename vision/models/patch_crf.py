@@ -24,9 +24,11 @@ from vision.patches import majority
 if TYPE_CHECKING:
     from fgraph.learn import CRF
 
-TYPICAL_L2 = 30.0
+L2_PER_PATCH = 0.01  # where validation starts
 L2_STEP = 5.0
-_ROUGH, _FINE = 1e-4, 1e-6  # tolerances, while validating and at last
+_ENOUGH_HELD_OUT = 10_000  # patches; validation skips the other folds
+_NOISE = 0.005  # a gain in validation of less than this share is ignored
+_VALIDATING_STEPS, _FINAL_STEPS = 20, 80  # held-out accuracy stops rising long before convergence
 
 
 @dataclass(eq=False)
@@ -66,7 +68,8 @@ class PatchCRF(Model):
             category_weights(labels, self.n_classes_) if self.weighted else np.ones(len(labels))
         )
         self.standardiser_ = Standardiser.of(scenes)
-        self.l2_ = np.full(n_blocks, TYPICAL_L2 if self.l2 is None else self.l2, float)
+        typical = L2_PER_PATCH * np.count_nonzero(np.concatenate(labels) >= 0)
+        self.l2_ = np.full(n_blocks, typical if self.l2 is None else self.l2, float)
         data = _Training(self, scenes, labels, weights)
         with early_stopping():
             if self.l2 is None and data.folds:
@@ -74,7 +77,7 @@ class PatchCRF(Model):
             opinions = None
             if self.weak_neighbours:
                 self.independent_, opinions = data.independent_opinions(self.l2_)
-            self.crf_ = self.new_crf(_FINE, progress).fit(
+            self.crf_ = self.new_crf(_FINAL_STEPS, progress).fit(
                 self._samples(scenes, opinions), labels, weights
             )
         return self
@@ -87,11 +90,12 @@ class PatchCRF(Model):
             return super().predict(scenes)
         return self.crf_.predict(self._samples(scenes))
 
-    def new_crf(self, tol: float, progress: bool = False) -> "CRF":
+    def new_crf(self, max_iter: int, progress: bool = False) -> "CRF":
         from fgraph.learn import CRF
 
         return CRF(
-            tol=tol,
+            max_iter=max_iter,
+            tol=1e-4,
             fit_intercept=True,
             symmetric=self.symmetric,
             classes=list(range(self.n_classes_)),
@@ -113,16 +117,8 @@ class PatchCRF(Model):
                 [(own, None) for own in features]
             )
             sums = map(sum_over_weak_neighbours, scenes, opinions)
-            features = [
-                np.hstack([own, WEAK * more]) for own, more in zip(features, sums, strict=True)
-            ]
-        return [
-            (own, s.links.edges, s.links.edge_features)
-            for own, s in zip(features, scenes, strict=True)
-        ]
-
-
-WEAK = 0.3
+            features = [np.hstack([own, more]) for own, more in zip(features, sums, strict=True)]
+        return linked(features, scenes)
 
 
 class _Training:
@@ -134,34 +130,42 @@ class _Training:
         self.model, self.scenes, self.labels, self.weights = model, scenes, labels, weights
         self.folds = folds(labels)
 
-    def held_out(self, samples: list[Any]) -> list[Array]:
-        """Each image's probabilities, from a model that has not seen it."""
-        found: dict[int, Array] = {}
-        for train, test in self.folds:
-            crf = self.model.new_crf(_ROUGH)
-            crf.fit(taken(samples, train), taken(self.labels, train), self.weights[train])
-            found.update(zip(test.tolist(), crf.predict_proba(taken(samples, test)), strict=True))
-        return [found[i] for i in range(len(samples))]
+    def held_out(self, samples: list[Any], train: Array, test: Array) -> list[Array]:
+        crf = self.model.new_crf(_VALIDATING_STEPS)
+        crf.fit(taken(samples, train), taken(self.labels, train), self.weights[train])
+        return crf.predict_proba(taken(samples, test))
 
     def independent_opinions(self, l2: Array) -> tuple["CRF", list[Array]]:
         samples = [(self.model.features(scene, l2), None) for scene in self.scenes]
-        crf = self.model.new_crf(_FINE).fit(samples, self.labels, self.weights)
-        return crf, self.held_out(samples) if self.folds else crf.predict_proba(samples)
+        crf = self.model.new_crf(_FINAL_STEPS).fit(samples, self.labels, self.weights)
+        opinions = dict(enumerate(crf.predict_proba(samples)))
+        for train, test in self.folds:
+            opinions.update(zip(test.tolist(), self.held_out(samples, train, test), strict=True))
+        return crf, list(opinions.values())
 
     def best_priors(self, start: Array) -> Array:
-        truth = np.concatenate(self.labels)
+        truths = [np.concatenate(taken(self.labels, test)) for _, test in self.folds]
+        n_folds = 1 + np.searchsorted(np.cumsum([(t >= 0).sum() for t in truths]), _ENOUGH_HELD_OUT)
 
         def brier_score(log_l2: Array) -> float:
-            samples = [
-                (self.model.features(s, np.exp(log_l2)), s.links.edges, s.links.edge_features)
-                for s in self.scenes
-            ]
-            found = np.concatenate(self.held_out(samples))[truth >= 0]
-            return float(np.square(found - np.eye(found.shape[1])[truth[truth >= 0]]).sum())
+            features = [self.model.features(scene, np.exp(log_l2)) for scene in self.scenes]
+            samples, total = linked(features, self.scenes), 0.0
+            for split, truth in zip(self.folds[:n_folds], truths, strict=False):
+                found = np.concatenate(self.held_out(samples, *split))[truth >= 0]
+                total += np.square(found - np.eye(found.shape[1])[truth[truth >= 0]]).sum()
+            return total
 
-        moves = np.log(L2_STEP) * np.vstack([np.ones(len(start)), np.eye(len(start))])
-        best: Array = np.exp(descend(brier_score, np.log(start), list(moves)))
+        # The later descriptors are the likelier to overfit, and would mislead the common move.
+        moves = np.log(L2_STEP) * np.vstack([np.eye(len(start))[::-1], np.ones(len(start))])
+        best: Array = np.exp(descend(brier_score, np.log(start), list(moves), margin=_NOISE))
         return best
+
+
+def linked(features: list[Array], scenes: Sequence[Scene]) -> list[Any]:
+    """Samples for `fgraph.learn`."""
+    return [
+        (own, s.links.edges, s.links.edge_features) for own, s in zip(features, scenes, strict=True)
+    ]
 
 
 def sum_over_weak_neighbours(scene: Scene, probabilities: Array) -> Array:

@@ -72,14 +72,20 @@ def taken(items: Sequence[T], indices: Array) -> list[T]:
 
 
 def descend(
-    loss: Callable[[Array], float], start: Array, moves: Sequence[Array], most_steps: int = 4
+    loss: Callable[[Array], float],
+    start: Array,
+    moves: Sequence[Array],
+    most_steps: int = 4,
+    margin: float = 0,
 ) -> Array:
-    """Takes each move in turn, forwards or else backwards, for as long as the loss falls."""
+    """Takes each move in turn, forwards or else backwards, for as long as the loss falls by `margin`."""
     best, lowest = start, loss(start)
     for move in moves:
         for sign in (1, -1):
             steps = 0
-            while steps < most_steps and (found := loss(best + sign * move)) < lowest:
+            while steps < most_steps and (found := loss(best + sign * move)) < lowest * (
+                1 - margin
+            ):
                 best, lowest, steps = best + sign * move, found, steps + 1
             if steps:
                 break
