@@ -74,7 +74,7 @@ class FrontEnd(Part):
         for part, block in zip(self.descriptors, blocks, strict=True):
             if block.ndim != 2 or len(block) != patches.count or not np.isfinite(block).all():
                 raise VisionError(
-                    f"{name}: {type(part).__name__} must give a row of finite numbers for each patch"
+                    f"{name}: {type(part).__name__} must give each patch a row of finite numbers"
                 )
         links = self.structure(picture, patches)
         reaches = np.concatenate(

@@ -15,7 +15,7 @@ from vision.picture import Picture
 
 @dataclass(eq=False)
 class Labelling:
-    """`picture` and `patches` are at the working size; the methods answer at the size of `image`."""
+    """`picture` and `patches` are at the working size; the methods answer at that of `image`."""
 
     name: str
     image: Array

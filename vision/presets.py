@@ -11,6 +11,7 @@ from vision.descriptors import (
     LatentTopics,
     LocalContrasts,
     Position,
+    RegionShapes,
     Textons,
     TextureMixture,
     WindowedWords,
@@ -37,7 +38,7 @@ def preset(name: str) -> Preset:
 
 
 def _neural(*descriptors: Descriptor) -> Preset:
-    described = [*descriptors, LocalContrasts(), Position()]
+    described = [*descriptors, LocalContrasts(), RegionShapes(), Position()]
     return Preset(AdaptiveSLIC(), described, FullGraph(contrast=True), NeuralCRF())
 
 
@@ -52,9 +53,11 @@ def _pyramid(model: Model) -> Preset:
 
 _PRESETS: dict[str, Callable[[], Preset]] = {
     "default": lambda: _neural(
-        FisherVectors("gradients", 64, 48, 160),
-        FisherVectors("colours", 32, 24, 64),
+        FisherVectors("details", 48, 16, 64),
         FisherVectors("textures", 32, 24, 96),
+        FisherVectors("gradients", 48, 48, 96),
+        FisherVectors("shapes", 48, 64, 128),
+        FisherVectors("colour gradients", 64, 64, 160),
     ),
     "deep": lambda: _neural(Backbone()),
     "independent": lambda: _thesis(NoLinks()),

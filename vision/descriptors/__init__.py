@@ -7,6 +7,7 @@ from vision.descriptors.hue import Hue
 from vision.descriptors.local import LocalContrasts
 from vision.descriptors.maps import FeatureMap, PooledMap
 from vision.descriptors.mixture import TextureMixture
+from vision.descriptors.regions import RegionShapes
 from vision.descriptors.sift import Sift
 from vision.descriptors.simple import ColourAndArea, Position
 from vision.descriptors.textons import Textons
@@ -24,6 +25,7 @@ __all__ = [
     "PooledMap",
     "Position",
     "Reach",
+    "RegionShapes",
     "Sift",
     "Textons",
     "TextureMixture",

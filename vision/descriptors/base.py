@@ -18,10 +18,9 @@ class Reach(IntEnum):
     """What a column is about. A model may find that some reaches mislead on a data set."""
 
     PATCH = 0
-    WINDOW = 1
-    REGION = 2
-    IMAGE = 3
-    PLACE = 4
+    REGION = 1
+    IMAGE = 2
+    PLACE = 3
 
 
 class Descriptor(Part, ABC):

@@ -1,6 +1,7 @@
-"""Local descriptors on regular grids: of gradients, of colours and of filter responses."""
+"""Local descriptors on regular grids: of pixels, of gradients and of filter responses."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -8,16 +9,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vision._types import Array
+from vision.descriptors import _dense
 from vision.descriptors.filters import N_ORIENTATIONS, SPACINGS, filter_strengths
 from vision.intensities import resized
 from vision.picture import Picture
 
 CELL = 4  # pixels a side, at each zoom
-GRADIENT_ZOOMS = (1.41, 1.0, 0.71, 0.5, 0.35)
-COLOUR_ZOOMS = (1.0, 0.5)
 N_DIRECTIONS = 8
-FAINT_GRADIENT = 0.003  # below this, a histogram fades instead of magnifying noise
-MOST_WINDOWED_CHANNELS = 16
+FAINT_GRADIENT, FAINT_DETAIL = 0.003, 0.01  # below these, a descriptor fades: the rest is noise
+DETAIL_SIDE = 5
+LAB_WEIGHTS = np.array([0.01, 0.03, 0.03], np.float32)  # shading changes lightness within an object
 
 
 class Grids(NamedTuple):
@@ -27,32 +28,35 @@ class Grids(NamedTuple):
     mirror: Array
 
 
-def gradients(picture: Picture) -> Grids:
-    """Root SIFT: 4 x 4 cells of 8 directions, then the contrast."""
-    maps = []
-    for zoom in GRADIENT_ZOOMS:
-        cells = _direction_cells(_zoomed(picture.grey[..., None], zoom)[..., 0])
-        contrast = cv2.blur(cells.sum(axis=2), (4, 4))[..., None]
-        roots = _windows(np.sqrt(cells), 4, spare=1)
-        roots *= 1 / np.sqrt(16 * (contrast + FAINT_GRADIENT))
-        roots[..., -1:] = 0.1 * np.log(contrast + FAINT_GRADIENT)
+def gradients(picture: Picture, side: int, zooms: tuple[float, ...], n_channels: int) -> Grids:
+    """Root SIFT: `side` x `side` cells of 8 directions in each channel, then the contrast."""
+    maps, channels = [], range(n_channels if picture.pixels.shape[2] > 1 else 1)
+    for zoom in zooms:
+        cells = np.dstack([picture.shared(_direction_cells, k, zoom) for k in channels])
+        contrast = cv2.blur(np.einsum("yxd->yx", cells), (side, side))[..., None] + FAINT_GRADIENT
+        roots = _windows(np.sqrt(cells), side)
+        roots *= 1 / (side * np.sqrt(contrast))
+        roots[..., -1:] = 0.1 * np.log(contrast)
         maps.append(roots)
-    order = np.arange(16 * N_DIRECTIONS).reshape(4, 4, -1)
+    order = np.arange(maps[0].shape[2] - 1).reshape(side, side, -1, N_DIRECTIONS)
     turned = (N_DIRECTIONS // 2 - np.arange(N_DIRECTIONS)) % N_DIRECTIONS
-    return Grids(maps, np.append(order[:, ::-1, turned], order.size))
+    return Grids(maps, np.append(order[:, ::-1, :, turned], order.size))
 
 
-def colours(picture: Picture) -> Grids:
-    """Every channel's mean and spread, in 3 x 3 cells."""
-    channels, maps = balanced_colours(picture), []
-    side = 3 if channels.shape[2] <= MOST_WINDOWED_CHANNELS else 1
-    squares = np.square(channels)
-    for zoom in COLOUR_ZOOMS:
-        shape = _scaled(picture.shape, zoom / CELL)
-        mean, power = (resized(each, shape, cv2.INTER_AREA) for each in (channels, squares))
-        spread = np.sqrt(np.maximum(power - mean * mean, 0))
-        maps.append(_windows(np.dstack([mean, np.sqrt(spread)]), side))
-    return Grids(maps, np.arange(maps[0].shape[2]).reshape(side, side, -1)[:, ::-1].ravel())
+def details(picture: Picture) -> Grids:
+    """Small squares of brightness, less their mean and over their contrast, then the contrast."""
+    maps, side = [], DETAIL_SIDE
+    for zoom in 1, 0.5:
+        grey = _zoomed(picture.grey, zoom)
+        squares = _windows(grey[..., None], side, stride=2)
+        squares[..., :-1] -= cv2.blur(grey, (side, side), borderType=cv2.BORDER_REPLICATE)[
+            ::2, ::2, None
+        ]
+        contrast = np.sqrt(np.einsum("yxd,yxd->yx", squares, squares))[..., None] + FAINT_DETAIL
+        squares *= 1 / contrast
+        squares[..., -1:] = 0.25 * np.log(contrast)
+        maps.append(squares)
+    return Grids(maps, np.append(np.arange(side**2).reshape(side, side)[:, ::-1], side**2))
 
 
 def textures(picture: Picture) -> Grids:
@@ -69,48 +73,45 @@ def textures(picture: Picture) -> Grids:
 def balanced_colours(picture: Picture) -> Array:
     """`Picture.colours` over 100, with hue counting for more than shading."""
     is_rgb = picture.pixels.shape[2] == 3
-    balanced: Array = picture.colours * np.array([0.01, 0.03, 0.03] if is_rgb else 0.01, np.float32)
+    balanced: Array = picture.colours * (LAB_WEIGHTS if is_rgb else LAB_WEIGHTS[0])
     return balanced
 
 
 KINDS: dict[str, Callable[[Picture], Grids]] = {
-    "gradients": gradients,
-    "colours": colours,
+    "details": details,
     "textures": textures,
+    "gradients": partial(gradients, side=4, zooms=(1, 0.71, 0.5), n_channels=1),
+    "shapes": partial(gradients, side=6, zooms=(0.71, 0.5, 0.35, 0.25), n_channels=1),
+    "colour gradients": partial(gradients, side=3, zooms=(1, 0.71, 0.5, 0.35, 0.25), n_channels=3),
 }
 
 
-def _scaled(shape: tuple[int, ...], zoom: float) -> tuple[int, int]:
-    return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
-
-
-def _zoomed(channels: Array, zoom: float) -> Array:
+def _zoomed(plane: Array, zoom: float) -> Array:
     """With sides that are whole numbers of cells."""
-    rows, columns = _scaled(channels.shape, zoom / CELL)
-    method = cv2.INTER_CUBIC if zoom >= 1 else cv2.INTER_AREA
-    return resized(channels, (CELL * rows, CELL * columns), method)
+    size = [CELL * max(round(side * zoom / CELL), 1) for side in plane.shape[::-1]]
+    return cv2.resize(plane, size, interpolation=cv2.INTER_CUBIC if zoom >= 1 else cv2.INTER_AREA)
 
 
-def _direction_cells(grey: Array) -> Array:
-    along, down = cv2.Sobel(grey, -1, 1, 0, scale=0.5), cv2.Sobel(grey, -1, 0, 1, scale=0.5)
-    # A gradient counts for the directions within one step of its own.
-    floor = cv2.magnitude(along, down) * np.float32(np.cos(2 * np.pi / N_DIRECTIONS))
-    size, cells = (grey.shape[1] // CELL, grey.shape[0] // CELL), []
-    for angle in 2 * np.pi * np.arange(N_DIRECTIONS) / N_DIRECTIONS:
-        share = cv2.addWeighted(along, np.cos(angle), down, np.sin(angle), 0)
-        share -= floor
-        share = cv2.blur(np.maximum(share, 0, out=share), (3, 3))
-        cells.append(cv2.resize(share, size, interpolation=cv2.INTER_AREA))
-    return np.maximum(np.dstack(cells), 0)
+def _opponent_plane(picture: Picture, channel: int) -> Array:
+    plane: Array = picture.lab[..., channel] * LAB_WEIGHTS[channel]
+    return plane
 
 
-def _windows(cells: Array, side: int, spare: int = 0) -> Array:
-    """At each cell, the `side` x `side` cells around it, then `spare` zeros."""
-    margins = (side // 2, (side - 1) // 2)
+def _direction_cells(picture: Picture, channel: int, zoom: float) -> Array:
+    plane = _zoomed(picture.shared(_opponent_plane, channel), zoom)
+    along, down = cv2.Sobel(plane, -1, 1, 0, scale=0.5), cv2.Sobel(plane, -1, 0, 1, scale=0.5)
+    cells = np.zeros((len(plane) // CELL + 2, plane.shape[1] // CELL + 2, N_DIRECTIONS), np.float32)
+    _dense.add_directions(along, down, cells)
+    return cells[1:-1, 1:-1]
+
+
+def _windows(cells: Array, side: int, stride: int = 1) -> Array:
+    """At every `stride`-th cell, the `side` x `side` cells around it, then a zero."""
+    margins, width = (side // 2, (side - 1) // 2), side * cells.shape[2]
     padded = np.pad(cells, (margins, margins, (0, 0)), "edge")
-    rows, columns, d = cells.shape
-    runs = sliding_window_view(padded.reshape(len(padded), -1), side * d, axis=1)[:, ::d]
-    windows = np.zeros((rows, columns, side * side * d + spare), np.float32)
+    runs = sliding_window_view(padded.reshape(len(padded), -1), width, axis=1)
+    runs = runs[:, :: stride * cells.shape[2]]
+    windows = np.zeros((*cells[::stride, ::stride].shape[:2], side * width + 1), np.float32)
     for row in range(side):
-        windows[..., row * side * d : (row + 1) * side * d] = runs[row : row + rows]
+        windows[..., row * width : (row + 1) * width] = runs[row : row + len(cells) : stride]
     return windows

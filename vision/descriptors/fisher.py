@@ -1,17 +1,18 @@
-"""Fisher vectors of dense local descriptors, pooled at four reaches around each patch."""
+"""Fisher vectors of dense local descriptors, pooled at three reaches around each patch."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.sparse import csr_array
 
 from vision._types import Array
-from vision.descriptors import coding
+from vision.descriptors import _dense, coding
 from vision.descriptors.base import Descriptor, Reach
-from vision.descriptors.dense import KINDS, balanced_colours
+from vision.descriptors.dense import KINDS
+from vision.descriptors.regions import pyramid_of
 from vision.intensities import shrunk
 from vision.part import check_choice, check_count, check_fitted
 from vision.patches import Patches
@@ -21,31 +22,29 @@ MOST_PIXELS, MOST_VALUES = 300_000, 1_500_000
 SAMPLED_POINTS, SAMPLED_POOLS = 60_000, 4_000
 MOST_PIECES = 800
 REGION_COUNTS = (40, 20, 10, 5)
-PIECES_IN_A_WINDOW = 6
-WINDOW_COLOUR = 0.25  # in `balanced_colours`
 
 
 class Pools(NamedTuple):
-    """`pieces` is a label image: patches, merged if they are very many.
+    """`pieces` is a label image: the smallest regions that are pooled over.
 
-    `gather`, shaped (pools, pieces), weighs the pieces of each pool. For each reach, `scatter` has
+    `gather`, shaped (pools, pieces), marks the pieces of each pool. For each reach, `scatter` has
     its pools and their weights in each patch.
     """
 
     pieces: Array
-    gather: Array
-    scatter: list[tuple[slice, Array]]
+    gather: csr_array
+    scatter: list[tuple[slice, csr_array]]
 
 
 @dataclass(eq=False)
 class FisherVectors(Descriptor):
     """How local descriptors differ, in mean and spread, from the nearest of `n_words` words.
 
-    The differences are summed over the patch, a window of like colour, the regions of the pyramid
-    that hold it, and the image. Each of the four gives `n_components` principal components. An
-    image and its mirror image are described alike.
+    The differences are summed over the small regions of the pyramid that hold the patch, over the
+    large ones, and over the image. Each of the three gives `n_components` principal components. A
+    local descriptor and its mirror image count alike.
 
-    kind: "gradients", "colours" or "textures".
+    kind: "details", "textures", "gradients", "shapes" or "colour gradients".
     n_dimensions: the principal components of a local descriptor that are kept.
     """
 
@@ -61,7 +60,7 @@ class FisherVectors(Descriptor):
         check_count("n_components", self.n_components, most=1024)
 
     def reaches(self, width: int) -> Array:
-        return np.repeat([Reach.PATCH, Reach.WINDOW, Reach.REGION, Reach.IMAGE], width // 4)
+        return np.repeat([Reach.PATCH, Reach.REGION, Reach.IMAGE], width // 3)
 
     def sample(
         self, picture: Picture, patches: Patches, n_images: int, rng: np.random.Generator
@@ -88,8 +87,7 @@ class FisherVectors(Descriptor):
         check_fitted(self, "components_")
         pools = picture.shared(_pools, patches)
         vectors = _normalised(pools.gather @ self._sums(picture.shared(_bounded), pools))
-        # Unseen images project shorter than those that made the components; unit length hides it.
-        reduced = _unit_rows(vectors @ self.components_ - self.centre_ @ self.components_)
+        reduced = vectors @ self.components_ - self.centre_ @ self.components_
         return np.hstack([weights @ reduced[rows] for rows, weights in pools.scatter])
 
     def _learn_words(self, points: Array, mirror: Array) -> None:
@@ -122,15 +120,16 @@ class FisherVectors(Descriptor):
             cv2.resize(pools.pieces, cells.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             for cells in maps
         ]
-        words = coding.nearest(points, self.words_)
-        bins = np.concatenate(owners, axis=None).astype(np.int32) * self.n_words + words
-        members = coding.one_hot(bins, n_pieces * self.n_words)
-        members.data *= self.rarities_[words, 0]
-        points -= self.words_.take(words, axis=0)
-        points /= self.spreads_.take(words, axis=0)
-        moments = np.hstack([points, (points * points - 1) * np.float32(0.5**0.5)])
-        sums: Array = (members @ moments).reshape(n_pieces, -1)
-        return sums
+        sums = np.zeros((n_pieces, self.n_words, 2 * points.shape[1]), np.float32)
+        # The compiled loop trusts these shapes, and a model file may hold others.
+        words, scales = (
+            np.array(each.reshape(self.n_words, points.shape[1]), np.float32, order="C")
+            for each in (self.words_, 1 / self.spreads_)
+        )
+        rarities = np.array(self.rarities_.reshape(self.n_words), np.float32)
+        closest, flat = coding.nearest(points, words), np.concatenate(owners, axis=None)
+        _dense.add_moments(points, closest, flat, words, scales, rarities, sums)
+        return sums.reshape(n_pieces, -1)
 
 
 def _bounded(picture: Picture) -> Picture:
@@ -139,51 +138,20 @@ def _bounded(picture: Picture) -> Picture:
 
 
 def _pools(picture: Picture, patches: Patches) -> Pools:
-    from vision.structure import Pyramid  # which itself imports descriptors
-
-    hierarchy = Pyramid().link(picture, patches).hierarchy
-    assert hierarchy is not None
-    _, firsts, piece_of = np.unique(
-        hierarchy.cut(MOST_PIECES), return_index=True, return_inverse=True
-    )
-
-    def regions(counts: Sequence[int]) -> tuple[Array, Array]:
+    hierarchy = picture.shared(pyramid_of, patches)
+    n_pieces = min(-(-patches.count // 2), MOST_PIECES)
+    _, firsts, piece_of = np.unique(hierarchy.cut(n_pieces), return_index=True, return_inverse=True)
+    gathers, scatter, start = [], [], 0
+    for counts in [n_pieces, -(-n_pieces // 2)], REGION_COUNTS, [1]:
         cuts = np.array([hierarchy.cut(count)[firsts] for count in counts])
         holds = (cuts == np.unique(cuts)[:, None, None]).mean(axis=1, dtype=np.float32)
-        return np.sign(holds), holds.T
-
-    n, nodes = len(firsts), hierarchy.cut(MOST_PIECES)[firsts]
-    places = hierarchy.means(patches.centres)[nodes] / math.sqrt(patches.labels.size)
-    colours = hierarchy.means(patches.mean(balanced_colours(picture)))[nodes]
-    levels = [
-        regions([-(-n // 2), -(-n // 4)]),
-        _windows(places, colours * math.sqrt(min(3 / colours.shape[1], 1))),
-        regions(REGION_COUNTS),
-        regions([1]),
-    ]
-    ends = np.cumsum([len(gather) for gather, _ in levels]).tolist()
-    return Pools(
-        patches.paint(piece_of.astype(np.uint16)),
-        np.vstack([gather for gather, _ in levels]),
-        [(slice(end - len(g), end), s[piece_of]) for end, (g, s) in zip(ends, levels, strict=True)],
-    )
-
-
-def _windows(places: Array, colours: Array) -> tuple[Array, Array]:
-    """Gaussians in place and colour, which unlike regions cannot be led astray by one merge."""
-    count = -(-len(places) // PIECES_IN_A_WINDOW)
-    points = np.hstack([places * 2 * math.sqrt(count), colours / WINDOW_COLOUR])
-    squares = np.square(coding.k_means(points, count)[:, None] - points).sum(axis=2)
-    gather = np.exp(np.maximum(-squares / 2, coding.LEAST_LOG))
-    scatter = np.exp(np.maximum(2 * (squares.min(axis=0) - squares), coding.LEAST_LOG))
-    return gather.astype(np.float32), (scatter / scatter.sum(axis=0)).T.astype(np.float32)
+        gathers.append(np.sign(holds))
+        scatter.append((slice(start, start + len(holds)), csr_array(holds.T)[piece_of]))
+        start += len(holds)
+    return Pools(patches.paint(piece_of.astype(np.uint16)), csr_array(np.vstack(gathers)), scatter)
 
 
 def _normalised(vectors: Array) -> Array:
-    """Signed square roots, so that a repeated texture does not drown the rest."""
-    return _unit_rows(np.copysign(np.sqrt(np.abs(vectors)), vectors, out=vectors))
-
-
-def _unit_rows(rows: Array) -> Array:
-    rows *= 1 / np.sqrt(np.einsum("ij,ij->i", rows, rows) + np.float32(1e-12))[:, None]
-    return rows
+    """Signed square roots, so that a repeated texture does not drown the rest, at unit length."""
+    _dense.normalise(vectors)
+    return vectors

@@ -32,9 +32,9 @@ class Schedule(NamedTuple):
     batch: int = 256
     rate: float = 2e-3
     decay: float = 0.1
-    input_dropout: float = 0.5
-    group_dropout: float = 0.3
-    hidden_dropout: float = 0.3
+    input_dropout: float = 0.35
+    group_dropout: float = 0.2
+    hidden_dropout: float = 0.15
 
 
 @dataclass(eq=False)

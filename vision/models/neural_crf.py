@@ -18,8 +18,9 @@ from vision.part import check_count, check_fitted
 
 BALANCE = 0.5  # a class is drawn in proportion to its frequency to the power 1 - BALANCE
 NARROW = 64  # a group of fewer columns than this is magnified, so that it is heard
+FAINT = 0.2  # the least spread of a column, as a share of its group's
 CLEAR_GAIN = 0.98  # a simpler choice must bring the held-out loss below this share
-_DISPENSABLE = ([Reach.IMAGE], [Reach.PLACE], [Reach.REGION], [Reach.WINDOW])
+_DISPENSABLE = (Reach.IMAGE, Reach.PLACE, Reach.REGION)
 _MOST_SMOOTHED_IMAGES = 150
 
 
@@ -142,7 +143,7 @@ class NeuralCRF(Model):
         lowest = first = loss(networks, used)
         # Dropout has taught the networks to do without any group, so a trial needs no training.
         for dropped in _DISPENSABLE:
-            fewer = used - set(dropped)
+            fewer = used - {dropped}
             if fewer and fewer != used and (found := loss(networks, fewer)) < CLEAR_GAIN * lowest:
                 used, lowest = fewer, found
         if used != present:
@@ -160,14 +161,12 @@ def _reaches(scene: Scene) -> Array:
 
 
 def _scales(spreads: Array, means: Array, groups: Array) -> Array:
-    """Halfway to unit variance in each column, since leading components matter more."""
-    varies = spreads > 1e-5 * np.maximum(np.abs(means), 1e-3)
-    scales = varies / np.sqrt(np.maximum(spreads, 1e-30))
-    widths = np.bincount(groups)
-    powers = np.bincount(groups, np.square(spreads * scales)) / widths
-    gains = np.maximum(NARROW / widths, 1) ** 0.35 / np.sqrt(np.maximum(powers, 1e-30))
-    found: Array = (scales * gains[groups]).astype(np.float32)
-    return found
+    """One for each group, since its leading components matter more, but no column is left faint."""
+    varies, widths = spreads > 1e-5 * np.maximum(np.abs(means), 1e-3), np.bincount(groups)
+    typical = np.sqrt(np.bincount(groups, np.square(spreads)) / widths)[groups]
+    gains = np.maximum(NARROW / widths, 1)[groups] ** 0.35
+    scales: Array = varies * gains / np.maximum(np.minimum(typical, spreads / FAINT), 1e-30)
+    return scales.astype(np.float32)
 
 
 def _views(logits: Array, scene: Scene) -> list[Array]:
