@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vision.descriptors import (
     Backbone,
+    ColourAndArea,
     Descriptor,
     FisherVectors,
     Hue,
@@ -16,7 +17,7 @@ from vision.descriptors import (
     TextureMixture,
     WindowedWords,
 )
-from vision.models import Model, NeuralCRF, PatchCRF, PyramidCRF, SplitMerge
+from vision.models import Model, NeuralCRF, PatchCRF, PyramidCRF, SmoothedPatches, SplitMerge
 from vision.part import check_choice
 from vision.patches import SLIC, Patcher
 from vision.resolution import AdaptiveSLIC
@@ -48,7 +49,8 @@ def _thesis(structure: Structure, *context: Descriptor, weak: bool = False) -> P
 
 
 def _pyramid(model: Model) -> Preset:
-    return Preset(SLIC(), [TextureMixture(), Hue(), Position()], Pyramid(), model)
+    descriptors = [TextureMixture(80), Hue(), ColourAndArea(), Position()]
+    return Preset(SLIC(), descriptors, Pyramid(), model)
 
 
 _PRESETS: dict[str, Callable[[], Preset]] = {
@@ -65,7 +67,7 @@ _PRESETS: dict[str, Callable[[], Preset]] = {
     "weak": lambda: _thesis(AppearanceTree(), weak=True),
     "wwh": lambda: _thesis(AppearanceTree(), WindowedWords(scales=(6, 12))),
     "ltd": lambda: _thesis(AppearanceTree(), LatentTopics(scales=(24,))),
-    "pyramid": lambda: _pyramid(SplitMerge()),
+    "pyramid": lambda: _pyramid(SplitMerge(SmoothedPatches(depth=8, l2=10.0))),
     "pyramid-crf": lambda: _pyramid(PyramidCRF()),
 }
 PRESET_NAMES = tuple(_PRESETS)

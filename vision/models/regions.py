@@ -1,7 +1,8 @@
 """Class scores for every node of a hierarchy, from descriptors of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -18,7 +19,7 @@ N_EXAMPLES = 40_000
 N_FOLDS = 5
 FULL_SIZE = 50  # patches; a larger region is no likelier to be an example
 JITTER = 1e-3  # landmarks may coincide
-CONTEXT = 0.6  # the weight of the whole image's features; more needs more images
+HALF_CONTEXT = 20  # with this many images, the whole image's features get half their weight
 
 
 @dataclass(eq=False)
@@ -26,19 +27,20 @@ class RegionScorer(Part):
     """Ridge regression of a region's class shares on its Gaussian likeness to some `landmarks`."""
 
     standardiser: Standardiser
+    context: float
     landmarks: Array  # descriptors, in units of the kernel's width
     scale: float
     weights: Array  # shaped (landmarks, classes)
 
     def __call__(self, scene: Scene) -> Array:
         """Shaped (nodes, classes)."""
-        nodes = describe_nodes(scene, self.standardiser) * self.scale
+        nodes = describe_nodes(scene, self.standardiser, self.context) * self.scale
         blocks = np.array_split(nodes, 1 + len(nodes) // 1000)
         scores = [_likeness(block, self.landmarks) @ self.weights for block in blocks]
         return np.concatenate(scores, dtype=float)
 
 
-def describe_nodes(scene: Scene, standardiser: Standardiser) -> Array:
+def describe_nodes(scene: Scene, standardiser: Standardiser, context: float) -> Array:
     """The mean and spread of its patches' features, its area and extent, and the image's mean."""
     tree = hierarchy_of(scene)
     rows = np.hstack([standardiser(scene.features), 10 * scene.centres / scene.shape])
@@ -46,7 +48,7 @@ def describe_nodes(scene: Scene, standardiser: Standardiser) -> Array:
     spreads = np.sqrt(np.maximum(tree.means(rows**2) - means**2, 0))
     whole = np.broadcast_to(means[-1, :-2], (len(means), rows.shape[1] - 2))
     log_sides = np.log(tree.areas / tree.areas[-1])[:, None] / 2
-    return np.hstack([means[:, :-2], spreads, log_sides, CONTEXT * whole], dtype=np.float32)
+    return np.hstack([means[:, :-2], spreads, log_sides, context * whole], dtype=np.float32)
 
 
 def fit_region_scorer(
@@ -54,7 +56,9 @@ def fit_region_scorer(
 ) -> tuple[RegionScorer, list[Array]]:
     """Also returns each scene's scores from a fit without its labels, where one is possible."""
     rng, standardiser = np.random.default_rng(0), Standardiser.of(scenes)
-    image_of, examples, shares, emphasis = _examples(scenes, counts, standardiser, rng)
+    context = len(scenes) / (len(scenes) + HALF_CONTEXT)
+    describe = partial(describe_nodes, standardiser=standardiser, context=context)
+    image_of, examples, shares, emphasis = _examples(scenes, counts, describe, rng)
     landmarks = examples[
         rng.choice(len(examples), min(n_landmarks, len(examples)), False, emphasis)
     ]
@@ -83,14 +87,14 @@ def fit_region_scorer(
     parts = [moments(fold_of[image_of] == fold) for fold in range(len(held_out) + 1)]
     total = np.sum(parts, axis=0)
     weights = [*(solved(total - part) for part in parts[:-1]), solved(total)]
-    scorers = [RegionScorer(standardiser, landmarks, scale, own) for own in weights]
+    scorers = [RegionScorer(standardiser, context, landmarks, scale, own) for own in weights]
     return scorers[-1], [scorers[fold](scene) for fold, scene in zip(fold_of, scenes, strict=True)]
 
 
 def _examples(
     scenes: Sequence[Scene],
     counts: Sequence[Array],
-    standardiser: Standardiser,
+    describe: Callable[[Scene], Array],
     rng: np.random.Generator,
 ) -> tuple[Array, Array, Array, Array]:
     """A sample of the labelled nodes: their images, descriptors, class shares and weights."""
@@ -104,7 +108,7 @@ def _examples(
     by_scene = zip(scenes, np.split(drawn, np.cumsum(n_nodes)[:-1]), strict=True)
     return (
         np.repeat(np.arange(len(scenes)), n_nodes)[drawn],
-        np.concatenate([describe_nodes(scene, standardiser)[own] for scene, own in by_scene]),
+        np.concatenate([describe(scene)[own] for scene, own in by_scene]),
         pixels[drawn, :-1] / labelled[drawn, None],
         draws[drawn] / N_EXAMPLES,
     )
