@@ -3,46 +3,60 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-CYTHON := $(wildcard bindings/*.pyx bindings/*.pxi fgraph/core/*.pxi fgraph/core/*.pxd)
+CYTHON := $(shell find bindings fgraph vision -name '*.pyx' -o -name '*.pxi' -o -name '*.pxd')
 INSTALLED := $(VENV)/installed
+TOOLS := $(VENV)/tools
+PUBLIC := fgraph fgraph.learn fgraph.interop.torch fgraph.io.archive fgraph.io.files vision \
+    $(addprefix vision.,datasets descriptors models output patches structure)
 
-.PHONY: demo test test-checked test-package lint clean
+.PHONY: demo test test-checked test-package lint reference clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/stereo.py -o stereo.png
+	$(BIN)/python examples/scribble.py -o scribble.png
 
-test: $(INSTALLED)
+test: $(TOOLS)
 	$(BIN)/python -m pytest -q -n auto
 
-# The suite on a copy built with bounds checks. Needs gcc's AddressSanitizer, so Linux.
-test-checked: $(INSTALLED)
+# The kernels' tests on a copy built with bounds checks. Needs gcc's sanitizers, so Linux.
+test-checked: $(TOOLS)
 	mkdir -p build/checked
-	tar c --exclude='*.so' bindings fgraph tests docs examples *.md LICENSE setup.py pyproject.toml \
+	tar c --exclude='*.so' bindings fgraph vision tests *.md LICENSE setup.py pyproject.toml \
 	    | tar x -C build/checked
 	cd build/checked && FGRAPH_CHECKED=1 $(BIN)/python setup.py -q build_ext --inplace
 	cd build/checked && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	    $(BIN)/python -m pytest -q -n auto
+	    $(BIN)/python -m pytest -q -n auto -m 'not end_to_end'
 
 # Builds the sdist, a wheel from it, and uses that wheel away from the sources.
-test-package: $(INSTALLED)
+test-package: $(TOOLS)
 	rm -rf dist build/package
-	$(BIN)/python -m build -q .
+	FGRAPH_PORTABLE_ONLY=1 $(BIN)/python -m build -q --no-isolation .
 	$(BIN)/python -m pip install -q --no-deps --target build/package dist/*.whl
 	cd build/package && $(BIN)/python -m pytest -q -p no:cacheprovider --import-mode=importlib \
-	    $(CURDIR)/tests/test_cli.py
+	    $(CURDIR)/tests/test_cli.py $(CURDIR)/tests/test_installed.py
 
-lint: $(INSTALLED)
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The API reference, from the docstrings: open build/reference/index.html.
+reference: $(TOOLS)
+	$(BIN)/python -m pdoc --no-show-source -o build/reference $(PUBLIC)
+
 clean:
-	rm -rf $(VENV) build dist *.egg-info fgraph/_native/*.so
+	rm -rf $(VENV) build dist *.egg-info
+	find fgraph vision -name '*.so' -delete
 
 $(INSTALLED): pyproject.toml setup.py $(CYTHON) fgraph/core/simd.h
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q -e '.[examples,vision-headless]'
+	touch $@
+
+# By name, so that the build above is kept. This brings PyTorch, which the demo does without.
+$(TOOLS): $(INSTALLED)
+	$(BIN)/python -m pip install -q 'fgraph-engine[dev]'
 	touch $@

@@ -11,7 +11,7 @@ from fgraph.errors import FactorGraphError, FormatError
 
 
 class Parser(argparse.ArgumentParser):
-    """Each command sets the default `run`, and may set `blame` to the argument that errors are about."""
+    """Each command sets the default `run`. `blame` may name the argument that errors are about."""
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")

@@ -68,7 +68,9 @@ def crf_loss(
     k = nodes.shape[1]
     allowed, _ = NodeLabels(list(map(_numpy, labels)), node_start).allowed(np.arange(k))
     sample_of = np.repeat(np.arange(len(edges)), np.diff(node_start))
-    copies = spanning_forests if loopy == "trees" and components(len(nodes), pairs)[1].any() else whole
+    copies = (
+        spanning_forests if loopy == "trees" and components(len(nodes), pairs)[1].any() else whole
+    )
     cover = copies(pairs, sample_of, np.ones(len(edges), bool))
     model, (unary_ids,), pair_ids = cover.model(k)
     values = Values(model.values.table_of, stacked(np.zeros((1, k * k))))
@@ -91,9 +93,7 @@ def crf_loss(
 def _joined(unaries: Any, pairwise: Any, edges: Sequence[Any]) -> tuple[Any, Array, Array, Any]:
     is_shared = isinstance(pairwise, torch.Tensor) and pairwise.ndim == 2
     if not 0 < len(unaries) == len(edges) == len(edges if is_shared else pairwise):
-        raise FactorGraphError(
-            "unaries, edges and any list of pairwise tables need an entry per graph"
-        )
+        raise FactorGraphError("unaries, edges and a list of tables need an entry per graph")
     checked, k = [], unaries[0].shape[-1]
     for i, (own, given) in enumerate(zip(unaries, edges, strict=True)):
         with naming(i):

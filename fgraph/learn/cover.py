@@ -1,4 +1,4 @@
-"""Copies of graphs that an exact solver can take: each itself, or spanning forests that cover it."""
+"""Copies of graphs for an exact solver: each itself, or spanning forests that cover it."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Cover(NamedTuple):
         return np.repeat(np.arange(len(self.share)), np.diff(self.variable_start))
 
     def model(self, n_states: int, n_unaries: int = 1) -> tuple[Model, Array, Array]:
-        """A union whose tables are yet to be set, its unaries by variable, and its pairs' factors."""
+        """A union whose tables are yet to be set, and the factors of its variables and pairs."""
         n, part_of = len(self.node_of), self.part_of
         scopes = np.concatenate([np.tile(np.arange(n), n_unaries), self.pairs.ravel()])
         arity = np.repeat([1, 2], [n * n_unaries, len(self.pairs)])

@@ -98,12 +98,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         options = dict(content["options"])
         if isinstance(options.get("class_weight"), list):
             options["class_weight"] = dict(options["class_weight"])
-        self = kinds[content["kind"]](**options)
+        self: Self = kinds[content["kind"]](**options)
         archive.require(
             [type(n) in (int, bool) and n >= 0 for n in content["layout"]], "the layout"
         )
         archive.require([*map(_is_learnt, content["learnt"])], "an attribute")
-        vars(self).update(content["learnt"], _layout=Pairwise(*content["layout"]))
+        self.__dict__.update(content["learnt"], _layout=Pairwise(*content["layout"]))
         self.classes_ = checked_classes(self.classes_.tolist())
         self.weights_ = np.array(self.weights_, float)
         archive.require(np.abs(self.weights_) < 1e140, "a weight")
@@ -111,7 +111,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _is_consistent(self) -> bool:
-        return self.weights_.shape == (self._layout.n_weights,)
+        return bool(self.weights_.shape == (self._layout.n_weights,))
 
     def _fitted_layout(self) -> Pairwise:
         check_is_fitted(self, "weights_")
@@ -201,7 +201,7 @@ def _is_learnt(name: str) -> bool:
 
 
 def _gram(problem: Problem, diagonal: Array, l2: float) -> Array | None:
-    """The Hessian's block for one state's node weights: `diagonal`, with the features' correlation."""
+    """The Hessian's block for one state's node weights: `diagonal`, and how features correlate."""
     features, layout = problem.samples.features, problem.layout
     if sparse.issparse(features) or not 0 < len(diagonal) <= _MOST_FEATURES_WHITENED:
         return None

@@ -97,7 +97,7 @@ class HiddenCRF(Estimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """The categories that are more likely present than not, in the form that `fit` was given."""
+        """The categories that are likelier present than not, in the form that `fit` was given."""
         probabilities = self.predict_proba(X)
         return write_tags(self.form_, self.classes_, probabilities)
 
@@ -111,7 +111,7 @@ class HiddenCRF(Estimator):
         return samples.split(self._infer(samples, wants_nodes=True))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of right decisions: one per sample and category, or with single labels, sample."""
+        """The share of right decisions, of which each sample has one, or one per category."""
         found = self.predict_proba(X)
         form, classes, present = read_tags(y, len(found))
         if form == "matrix" and len(classes) != len(self.classes_):
@@ -129,7 +129,7 @@ class HiddenCRF(Estimator):
         )
 
     def factor_graph(self, sample: Any) -> FactorGraph:
-        """One sample as a graph: its nodes, then its categories, binary unless they are exclusive."""
+        """One sample as a graph: its nodes, then its categories, binary unless exclusive."""
         return self._graph(self._read([sample]))
 
     def _problem(

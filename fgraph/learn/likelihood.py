@@ -82,7 +82,7 @@ class LogLikelihood:
         given = linear.model._replace(
             allowed=allowed, n_rows=len(allowed) if allowed.ndim > 1 else None
         )
-        self._given = _restricted(given, np.flatnonzero(is_open), (states < 0).any(axis=0))
+        self._given = _restricted(given, np.flatnonzero(is_open), states.min(axis=0) < 0)
         place, terms = np.cumsum(is_open) - 1, []
         for term in linear.terms:
             kept = is_open[term.factors]

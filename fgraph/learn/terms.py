@@ -71,7 +71,7 @@ class FlatTerm(NamedTuple):
             sums = features.T @ by_entry
         else:
             pairs = zip(self._in_blocks(by_entry), self._in_blocks(features), strict=True)
-            sums = sum((entries.mT @ rows).sum(axis=0) for entries, rows in pairs).T
+            sums = np.sum([(entries.mT @ rows).sum(axis=0) for entries, rows in pairs], axis=0).T
         np.add.at(padded_gradient, self.weights.ravel(), sums.ravel())
 
     def add_curvature(self, factor_weights: Array, padded_curvature: Array) -> None:
@@ -85,7 +85,7 @@ class FlatTerm(NamedTuple):
         )
 
     def _in_blocks(self, rows: Array) -> list[Array]:
-        """Stacks of matrices. BLAS multiplies small ones without copying them, up to twice as fast."""
+        """Stacks of matrices. BLAS multiplies small ones without copying, up to twice as fast."""
         count = len(rows) // _BLOCK if 0 < self.weights.size * _BLOCK <= _SMALL_PRODUCT else 0
         blocks = [rows[: count * _BLOCK].reshape(count, _BLOCK, -1)] if count else []
         return [*blocks, rows[None, count * _BLOCK :]]

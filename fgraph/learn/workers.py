@@ -63,7 +63,7 @@ def spread(
 ) -> Iterator[Spread]:
     """Compiles each shard once, where it will stay."""
     n_groups = min(len(builders), max(_MOST_GROUPS, len(builders) // _SHARDS_PER_GROUP))
-    ends = np.arange(n_groups + 1) * len(builders) // n_groups
+    ends = [i * len(builders) // n_groups for i in range(n_groups + 1)]
     makers = [
         functools.partial(Group, builders[first:end], n_bytes // n_groups)
         for first, end in itertools.pairwise(ends)
@@ -109,7 +109,7 @@ def shard_ends(work: Array, n_weights: int = 0) -> list[tuple[int, int]]:
 
 
 def _run_on_cluster(client: Any, method: Callable[[Group], Array], groups: list[Any]) -> Any:
-    return client.gather(client.map(functools.partial(call, method), groups, pure=False))
+    return client.gather(client.map(method, groups, pure=False))
 
 
 def _total(arrays: Any) -> Array:

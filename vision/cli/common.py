@@ -29,7 +29,7 @@ def add_list_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_model(args: argparse.Namespace, kind: type) -> Any:
+def load_model(args: argparse.Namespace, kind: type[Any]) -> Any:
     model = vision.load(args.model)
     if not isinstance(model, kind):
         raise FormatError(f"{args.model}: holds a {type(model).__name__}, not a {kind.__name__}")

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from tqdm import tqdm
 
 from vision._types import Array
+from vision.descriptors.coding import MAX_WORDS, k_means
 from vision.models.base import Scene
+from vision.models.patch_crf import linked
 from vision.models.training import Standardiser, descend, early_stopping, folds, taken
 from vision.part import Part, check_count, check_flag, check_number
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from fgraph.learn import HiddenCRF
 
 L2_STEP = 2.5
+_CLUSTERED_PATCHES = 15_000
+_SOFTNESS = 0.11
 _VALIDATING_STEPS, _FINAL_STEPS = 25, 60
 
 
@@ -26,14 +31,18 @@ class HiddenCategories(Part):
     shared: one model for all the categories, in place of one each.
     l2: the prior, on standardised features. By default validation chooses it.
     n_hidden: the states of a patch; by default one per category of a model, and one more.
+    n_prototypes: describe each patch by its likeness to so many typical ones, which makes the
+        model non-linear. With 0 it takes the descriptors as they are, as in the thesis.
     """
 
     shared: bool = False
     l2: float | None = None
     n_hidden: int | None = None
+    n_prototypes: int = 150
 
     def __post_init__(self) -> None:
         check_flag("shared", self.shared)
+        check_count("n_prototypes", self.n_prototypes, 0, MAX_WORDS)
         if self.l2 is not None:
             check_number("l2", self.l2)
         if self.n_hidden is not None:
@@ -42,6 +51,10 @@ class HiddenCategories(Part):
     def fit(self, scenes: Sequence[Scene], present: Array, progress: bool = False) -> Self:
         """`present` is boolean, shaped (scenes, categories)."""
         self.standardiser_ = Standardiser.of(scenes)
+        if self.n_prototypes:
+            step = max(sum(len(scene.areas) for scene in scenes) // _CLUSTERED_PATCHES, 1)
+            rows = np.vstack([self.standardiser_(scene.features[::step]) for scene in scenes])
+            self.prototypes_ = k_means(rows.astype(np.float32), self.n_prototypes)
         samples, splits = self._samples(scenes), folds([np.flatnonzero(row) for row in present])
         # Every patch adds to the log-odds, so the prior must grow with their number.
         self.l2_ = np.mean([len(scene.areas) for scene in scenes]) * min(len(scenes) / 100, 1.5)
@@ -98,9 +111,15 @@ class HiddenCategories(Part):
         return models
 
     def _samples(self, scenes: Sequence[Scene]) -> list[Any]:
-        return [
-            (self.standardiser_(s.features), s.links.edges, s.links.edge_features) for s in scenes
-        ]
+        features = [self.standardiser_(scene.features) for scene in scenes]
+        return linked(list(map(self._likenesses, features)) if self.n_prototypes else features, scenes)
+
+    def _likenesses(self, rows: Array) -> Array:
+        """Over an image they add up to the roots of its histogram, so a small region can be heard."""
+        closeness = 2 * rows @ self.prototypes_.T - np.square(self.prototypes_).sum(axis=1)
+        shares = softmax(closeness / (_SOFTNESS * rows.shape[1]), axis=1)
+        scaled: Array = shares * np.sqrt(self.n_prototypes / 2 / (shares.mean(axis=0) + 1e-9))
+        return scaled
 
 
 def _probabilities(models: list["HiddenCRF"], samples: list[Any]) -> Array:

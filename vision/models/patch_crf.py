@@ -62,7 +62,7 @@ class PatchCRF(Model):
     def fit(self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool = False) -> Self:
         labels, self.n_classes_ = list(map(majority, counts)), counts[0].shape[1] - 1
         n_blocks = len(scenes[0].blocks)
-        if np.shape(self.l2) not in ((), (n_blocks,)):
+        if np.asarray(self.l2).shape not in ((), (n_blocks,)):
             raise VisionError(f"l2 needs one number, or one for each of {n_blocks} descriptors")
         weights = (
             category_weights(labels, self.n_classes_) if self.weighted else np.ones(len(labels))

@@ -60,7 +60,7 @@ def folds(labels: Sequence[Array], n_folds: int = N_FOLDS) -> list[tuple[Array, 
     classes = [np.unique(own[own >= 0]) for own in labels]
     n_images_with = np.bincount(np.concatenate(classes))
     rarest = np.array([own[n_images_with[own].argmin()] if len(own) else -1 for own in classes])
-    n_folds = min(n_folds, np.count_nonzero(rarest >= 0))
+    n_folds = min(n_folds, int(np.count_nonzero(rarest >= 0)))
     fold_of = np.empty(len(labels), int)
     fold_of[np.argsort(-rarest, kind="stable")] = np.arange(len(labels)) % max(n_folds, 1)
     splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
@@ -78,7 +78,7 @@ def descend(
     most_steps: int = 4,
     margin: float = 0,
 ) -> Array:
-    """Takes each move in turn, forwards or else backwards, for as long as the loss falls by `margin`."""
+    """Takes each move in turn, forwards or else backwards, while the loss falls by `margin`."""
     best, lowest = start, loss(start)
     for move in moves:
         for sign in (1, -1):
