@@ -40,6 +40,27 @@ def graph_by_skimage(data):
     return lambda: Answer(rag_mean_color(*data, connectivity=1), convert=weights)
 
 
+def described_patches(count):
+    """Patches of 200 pixels or, when there are many, 30; their descriptors; and the boundaries."""
+    import cv2
+    from skimage.data import coffee
+
+    from vision.patches import SLIC, boundary_probability
+
+    side = int(np.sqrt(count * (200 if count < 1000 else 30)))
+    image = cv2.resize(coffee(), (side, side))
+    patches = SLIC(count)(image)
+    colours = patches.mean(image.astype(np.float32) / 255)
+    features = np.cos(colours @ np.random.default_rng(0).normal(0, 3, (3, 74)))
+    return patches, features, boundary_probability(image)
+
+
+def pyramid(data):
+    from vision.structure import merge_patches
+
+    return lambda: Answer(merge_patches(*data).edges, count=data[0].count, unit="merge")
+
+
 def command(*arguments):
     """Runs `fgraph-vision`, start-up included; returns its peak memory in MB."""
     script = (
@@ -86,6 +107,15 @@ WORKLOADS = [
         photograph_and_patches,
         [Contender("fgraph", graph_by_vision), Contender("scikit-image", graph_by_skimage)],
         partial(np.allclose, atol=1e-3),
+    ),
+    *(
+        Workload(
+            f"pyramid/{count}",
+            "a pyramid over patches with 74 features, given their boundaries",
+            partial(described_patches, count),
+            [Contender("fgraph", pyramid)],
+        )
+        for count in (300, 10_000, 100_000)
     ),
     *(
         Workload(

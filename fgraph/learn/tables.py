@@ -30,7 +30,7 @@ def fit_tables(
     l2: float = 1.0,
     sample_weight: Any = None,
     max_iter: int = 500,
-    tol: float = Search.tol,
+    tol: float = 1e-7,
     threads: int | None = None,
     progress: bool | ProgressCallback = False,
     client: Any = None,
