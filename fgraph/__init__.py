@@ -1,5 +1,8 @@
 """Inference on discrete factor graphs."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from fgraph.assembly import grid_edges, union
 from fgraph.errors import (
     ConvergenceWarning,
@@ -22,19 +25,50 @@ from fgraph.factors import (
     TruncatedQuadratic,
 )
 from fgraph.graph import FactorGraph
-from fgraph.inference import joint, k_best, log_partition, marginals, most_probable, sample
-from fgraph.interop.networkx import from_networkx, to_networkx
-from fgraph.interop.pgmpy import from_pgmpy, to_pgmpy
-from fgraph.io import read, read_evidence, write, write_evidence
-from fgraph.results import Assignment, Joint, LogPartition, Marginals, Progress, Samples, Trace
-from fgraph.solvers.bp import BP
-from fgraph.solvers.expansion import Expansion
-from fgraph.solvers.gibbs import Gibbs
-from fgraph.solvers.junction_tree import JunctionTree
-from fgraph.solvers.mean_field import MeanField
-from fgraph.solvers.mini_buckets import JoinGraph, MiniBuckets, TreeReweighted
-from fgraph.solvers.schedules import Layers
-from fgraph.solvers.trws import TRWS
+
+# What builds a graph is imported above, and the rest when it is first used.
+_DEFERRED = {
+    "inference": ("joint", "k_best", "log_partition", "marginals", "most_probable", "sample"),
+    "interop.networkx": ("from_networkx", "to_networkx"),
+    "interop.pgmpy": ("from_pgmpy", "to_pgmpy"),
+    "io": ("read", "read_evidence", "write", "write_evidence"),
+    "results": ("Assignment", "Joint", "LogPartition", "Marginals", "Progress", "Samples", "Trace"),
+    "solvers.bp": ("BP",),
+    "solvers.expansion": ("Expansion",),
+    "solvers.gibbs": ("Gibbs",),
+    "solvers.junction_tree": ("JunctionTree",),
+    "solvers.mean_field": ("MeanField",),
+    "solvers.mini_buckets": ("JoinGraph", "MiniBuckets", "TreeReweighted"),
+    "solvers.schedules": ("Layers",),
+    "solvers.trws": ("TRWS",),
+}
+
+if TYPE_CHECKING:
+    from fgraph.inference import joint, k_best, log_partition, marginals, most_probable, sample
+    from fgraph.interop.networkx import from_networkx, to_networkx
+    from fgraph.interop.pgmpy import from_pgmpy, to_pgmpy
+    from fgraph.io import read, read_evidence, write, write_evidence
+    from fgraph.results import Assignment, Joint, LogPartition, Marginals, Progress, Samples, Trace
+    from fgraph.solvers.bp import BP
+    from fgraph.solvers.expansion import Expansion
+    from fgraph.solvers.gibbs import Gibbs
+    from fgraph.solvers.junction_tree import JunctionTree
+    from fgraph.solvers.mean_field import MeanField
+    from fgraph.solvers.mini_buckets import JoinGraph, MiniBuckets, TreeReweighted
+    from fgraph.solvers.schedules import Layers
+    from fgraph.solvers.trws import TRWS
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _DEFERRED.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"fgraph.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'fgraph' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

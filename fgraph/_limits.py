@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. `docs/graphs.md` lists them."""
+"""Sizes past which input is refused. `docs/limits.md` lists them."""
 
 MAX_COUNT = 2**31 - 2  # variables, factors, and variables summed over all scopes
 MAX_STATES = 2**24  # of one variable
@@ -8,3 +8,13 @@ MAX_TABLE_ARITY = 60  # NumPy arrays have at most 64 axes
 MAX_FILE_BYTES = 2**32  # after decompression
 MAX_COUNTING_STATES = 2**22  # variables times counts, in one cardinality factor
 MAX_WEIGHTS = 2**27  # of a CRF; L-BFGS keeps some 45 copies
+
+
+def max_decompressed(n_bytes: int) -> int:
+    """The bytes that a compressed file of this size may expand to."""
+    return min(max(2**28, 200 * n_bytes), MAX_FILE_BYTES)
+
+
+def max_described(n_bytes: int) -> int:
+    """The states or table entries that a file of this size may describe without listing them."""
+    return max(2**26, 64 * n_bytes)

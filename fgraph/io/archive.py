@@ -5,22 +5,22 @@
 
 import io
 import json
+import math
+import os
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fgraph._limits import MAX_FILE_BYTES
+from fgraph._limits import MAX_FILE_BYTES, max_decompressed
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
-from fgraph.io.files import read_bytes, write_bytes
+from fgraph.io.files import check_size, read_bytes, write_bytes
 
 T = TypeVar("T")
 
-_DAMAGE = (ValueError, TypeError, LookupError, EOFError, OSError, RuntimeError, ArithmeticError,
-           AttributeError, MemoryError, zipfile.BadZipFile, zlib.error)  # fmt: skip
+_LARGEST_EMPTY_SHAPE = 2**24  # an array without entries could claim any shape
 _ARRAY = "__array__"
 
 
@@ -58,9 +58,8 @@ def load(path: FilePath, form: Format, build: Callable[[Any], T]) -> T:
 
 
 def encode(path: FilePath, form: Format, header: dict[str, Any], arrays: dict[str, Any]) -> bytes:
-    text = json.dumps(
-        {"format": form.name, "version": form.version, **header}, default=np.generic.item
-    )
+    header = {"format": form.name, "version": form.version, "n_arrays": len(arrays), **header}
+    text = json.dumps(header, default=np.generic.item)
     buffer = io.BytesIO()
     np.savez(buffer, header=np.frombuffer(text.encode(), np.uint8), **arrays)
     if buffer.tell() > MAX_FILE_BYTES:
@@ -69,25 +68,41 @@ def encode(path: FilePath, form: Format, header: dict[str, Any], arrays: dict[st
 
 
 def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]], T]) -> T:
-    buffer = io.BytesIO(read_bytes(path))
+    data = read_bytes(path)
     try:
-        with zipfile.ZipFile(buffer) as archive:
-            require(sum(i.file_size for i in archive.infolist()) <= MAX_FILE_BYTES, "its size")
-        buffer.seek(0)
-        with np.load(buffer, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            if header["format"] != form.name:
-                raise ValueError(f"it holds the format {header['format']!r}")
-            if header["version"] != form.version:
-                raise FormatError(
-                    f"{path}: has format version {header['version']}; "
-                    f"this fgraph reads {form.version}"
-                )
-            return build(header, arrays)
-    except FormatError:
+        arrays = _unpacked(path, data)
+        del data
+        header = json.loads(arrays.pop("header").tobytes())
+        if header["format"] != form.name:
+            raise ValueError(f"it holds the format {header['format']!r}")
+        if header["version"] != form.version:
+            raise FormatError(
+                f"{path}: has format version {header['version']}; this fgraph reads {form.version}"
+            )
+        # No checksum covers a zip file's directory.
+        require(header.get("n_arrays", len(arrays)) == len(arrays), "the list of arrays")
+        return build(header, arrays)
+    except (FormatError, ImportError):
         raise
-    except _DAMAGE as error:
-        raise FormatError(f"{path}: not an {form.name} file, or a damaged one: {error}") from None
+    except Exception as error:  # zipfile, NumPy and `build` raise all sorts on a damaged file
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise FormatError(f"{path}: not an {form.name} file, or a damaged one: {cause}") from None
+
+
+def _unpacked(path: FilePath, data: bytearray) -> dict[str, Array]:
+    arrays, limit = {}, max(len(data), max_decompressed(os.path.getsize(path)))
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()), limit)
+        for member in archive.infolist():
+            # zipfile expands the other methods without regard to the declared size.
+            require(member.compress_type <= zipfile.ZIP_DEFLATED, "the compression method")
+            with archive.open(member) as file:
+                array = np.lib.format.read_array(file, allow_pickle=False)
+                require(not file.read(1), member.filename)  # the CRC is checked only at the end
+            claimed = math.prod(filter(None, array.shape))
+            require(array.nbytes or claimed <= _LARGEST_EMPTY_SHAPE, member.filename)
+            arrays[member.filename.removesuffix(".npy")] = array
+    return arrays
 
 
 def require(condition: Any, what: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fgraph._limits import max_described
 from fgraph._model import Model
 from fgraph._native import text as native_text
 from fgraph._types import Array, FilePath
@@ -19,7 +20,7 @@ _QUOTED = r'"[^"]*+"'
 _FLAT = rf'(?:[^{{}}"]++|{_QUOTED})*+'
 _COMMENT = re.compile(rf"{_QUOTED}|//[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _PROPERTY = re.compile(
-    rf'{_QUOTED}|(?<=[{{;])\s*+property\b(?:[^;"}}]++|{_QUOTED})*+;', re.IGNORECASE
+    rf'{_QUOTED}|(?<=[{{;])\s*+property\b(?:[^;"{{}}]++|{_QUOTED})*+;', re.IGNORECASE
 )
 _BLOCK = re.compile(
     rf"\s*+(network|variable|probability)\b({_FLAT})\{{((?:{_FLAT}\{{{_FLAT}\}})?{_FLAT})\}}",
@@ -27,9 +28,11 @@ _BLOCK = re.compile(
 )
 _TYPE = re.compile(rf"\s*type\s+discrete\s*\[\s*(\d{{1,9}})\s*\]\s*\{{({_FLAT})\}}\s*;?\s*", re.I)
 _NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
-_ROW = re.compile(rf'\s*+(?:\(((?:[^)"]++|{_QUOTED})*+)\)|(table|default)\b)([^;()]*+);', re.I)
+# The last group takes all that is left, so that a failed search does not start over.
+_ROW = re.compile(
+    rf'\s*+(?:\(((?:[^)"]++|{_QUOTED})*+)\)|(table|default)\b)([^;()]*+);|(.+)', re.I | re.S
+)
 _PLAIN_NAME = re.compile(r"[\w.+<>=-]+(?:/[\w.+<>=-]+)*")
-_ENTRIES_PER_CHARACTER, _FREE_ENTRIES = 64, 2**26  # a `default` line stands for many rows
 
 
 def read(path: FilePath) -> Model:
@@ -49,7 +52,7 @@ def read(path: FilePath) -> Model:
     if text[at:].strip() or at == 0:
         at = len(text) - len(text[at:].lstrip())
         raise network.error(at, "expected a whole network, variable or probability block")
-    room = max(_FREE_ENTRIES, _ENTRIES_PER_CHARACTER * len(text))
+    room = max_described(len(text))  # a `default` line stands for many rows
     for block in tables:
         room -= _read_table(network, block, room)
     return network.model(0)
@@ -86,10 +89,10 @@ def _read_table(network: NetworkReader, block: re.Match[str], room: int) -> int:
     size = math.prod(shape)
     if size > room:
         raise network.error(place, f"the table of {names[0]!r} is far larger than the file")
-    pieces = _ROW.split(block[3])  # what lies between rows, then each row's three groups
-    if "".join(pieces[::4]).strip():
+    pieces = _ROW.split(block[3].rstrip())  # an empty string, then each row's four groups
+    if any(pieces[-2:]):
         raise network.error(place, f"a row of the table of {names[0]!r} is malformed")
-    labels, keywords, numbers = pieces[1::4], pieces[2::4], pieces[3::4]
+    labels, keywords, numbers = pieces[1::5], pieces[2::5], pieces[3::5]
     if len(keywords) == 1 and (keywords[0] or "").lower() == "table":
         table = network.numbers(place, numbers[0].replace(",", " "), size)
         table = table.reshape(shape[-1], -1).T  # the child is slowest
@@ -134,7 +137,9 @@ def _table_from_rows(
             index = index * len(states) + states.index(state)
         rows[i] = index
     if len(set(rows)) < len(rows):
-        raise error(next(i for i, row in enumerate(rows) if rows.index(row) < i), "a row repeats")
+        first: dict[int, int] = {}
+        repeat = next(i for i, row in enumerate(rows) if first.setdefault(row, i) < i)
+        raise error(repeat, "a row repeats")
     if len(rows) < n_rows and n_rows not in rows:
         name = network.names[scope[-1]]
         raise network.error(block.start(1), f"{name!r} has {len(rows)} of its {n_rows} rows")

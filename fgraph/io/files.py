@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fgraph._limits import MAX_FILE_BYTES
+from fgraph._limits import MAX_FILE_BYTES, max_decompressed
 from fgraph._types import FilePath
 from fgraph.errors import FormatError
 
@@ -27,16 +27,22 @@ def extension_of(path: FilePath) -> str:
 
 
 def read_bytes(path: FilePath) -> bytearray:
-    data = bytearray()
-    with _opener(path)(path, "rb") as file:
+    data, stored, opener = bytearray(), os.path.getsize(path), _opener(path)
+    limit = MAX_FILE_BYTES if opener is open else max_decompressed(stored)
+    with opener(path, "rb") as file:
         try:
-            while len(data) <= MAX_FILE_BYTES and (chunk := file.read(1 << 22)):
+            while max(stored, len(data)) <= limit and (chunk := file.read(1 << 22)):
                 data += chunk
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise FormatError(f"{path}: cannot be decompressed: {error}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise FormatError(f"{path}: holds more than the limit of {MAX_FILE_BYTES:,} bytes")
+    check_size(path, max(stored, len(data)), limit)
     return data
+
+
+def check_size(path: FilePath, n_bytes: int, limit: int) -> None:
+    if n_bytes > limit:
+        advice = " for a compressed file of its size; decompress it" * (limit < MAX_FILE_BYTES)
+        raise FormatError(f"{path}: holds more than the limit of {limit:,} bytes{advice}")
 
 
 def read_text(path: FilePath) -> str:

@@ -12,7 +12,7 @@ from fgraph.io.files import error_at, read_text
 from fgraph.io.networks import ROUNDING, NetworkReader, blanked, network_of, table_rows
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
-_COMMENT = re.compile(rf"{_QUOTED}|%[^\r\n]*+", re.DOTALL)
+_COMMENT = re.compile(rf"{_QUOTED}?|%[^\r\n]*+", re.DOTALL)  # an open quote runs to the end
 _BLOCK = re.compile(rf'\s*+([^{{}}"]*+)\{{((?:[^{{}}"]++|{_QUOTED})*+)\}}', re.DOTALL)
 _ATTRIBUTE = re.compile(rf'\s*+(\w++)\s*+=((?:[^;"]++|{_QUOTED})*+);', re.DOTALL)
 _NODE = re.compile(r"(?:discrete\s+)?node\s+(\S+)\s*", re.IGNORECASE)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fgraph._limits import MAX_STATES
+from fgraph._limits import MAX_STATES, max_described
 from fgraph._model import Model, Tables, table_sizes
 from fgraph._names import Names
 from fgraph._native import storage, text
@@ -15,9 +15,6 @@ from fgraph.io.plain import (
     plain,
 )
 from fgraph.io.tokens import Tokens, interleaved, ranges
-
-# Tables are stored in full, so a small file may not describe more entries than this.
-_FREE_ENTRIES, _ENTRIES_PER_NUMBER = 2**26, 64
 
 
 def read(path: FilePath) -> Model:
@@ -47,7 +44,7 @@ def read(path: FilePath) -> Model:
             f"{n_states[scope[bad]]} states for variable {labels[scope[bad]]}",
         )
     sizes = table_sizes(arity, extents)
-    limit = max(_FREE_ENTRIES, _ENTRIES_PER_NUMBER * len(tokens.numbers))
+    limit = max_described(len(tokens.text))  # tables are stored in full
     if sizes.sum() > limit:
         raise tokens.error(
             at[2 * sizes.argmax()],

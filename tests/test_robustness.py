@@ -1,0 +1,194 @@
+"""Damaged files, files past the limits, interrupted commands and repeated calls."""
+
+import gc
+import gzip
+import io
+import json
+import signal
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fgraph as fg
+from fgraph import _limits
+from fgraph.learn import load
+from tests.models import grid
+from tests.mutations import survivors, with_bytes_changed, with_content_changed, with_words_changed
+
+STORED = Path(__file__).parent / "stored"
+pytestmark = pytest.mark.filterwarnings("ignore::fgraph.ConvergenceWarning")
+
+
+def network():
+    g = fg.FactorGraph()
+    g.add_variable("rain", ["no", "yes"])
+    g.add_variable("grass", ["dry", "damp", "wet"])
+    g.add_factor(["rain"], potentials=[0.8, 0.2])
+    g.add_factor(["rain", "grass"], potentials=[[0.7, 0.2, 0.1], [0, 0.4, 0.6]])
+    return g
+
+
+def code():
+    g = fg.FactorGraph()
+    g.add_variables(4, 2)
+    g.add_factors([[0, 1, 2], [1, 2, 3]], fg.Parity())
+    return g
+
+
+def written(path, graph):
+    fg.write(graph, path)
+    return path.read_bytes()
+
+
+def solve(graph):
+    if graph.n_states.sum() < 10**5:
+        with suppress(fg.FactorGraphError):
+            fg.marginals(graph, solver=fg.BP(max_iter=2))
+            fg.most_probable(graph)
+
+
+@pytest.mark.parametrize("kind", ["uai", "LG", "fg", "bif", "xml", "net", "alist", "uai.gz"])
+def test_damaged_text_is_refused_by_name_or_solved(tmp_path, kind):
+    path = tmp_path / f"m.{kind}"
+    data = written(path, code() if kind == "alist" else network())
+    damage = with_bytes_changed if kind == "uai.gz" else with_words_changed
+    for graph in survivors(path, data, damage, fg.read):
+        solve(graph)
+
+
+def test_damaged_evidence_is_refused_by_name_or_whole(tmp_path):
+    data = b"2\n0 1\n1 2\n"
+    for evidence in survivors(tmp_path / "e.evid", data, with_words_changed, fg.read_evidence):
+        assert all(number >= 0 for pair in evidence.items() for number in pair)
+
+
+def test_wrong_content_in_a_graph_archive_is_refused_by_name_or_solved(tmp_path):
+    path = tmp_path / "m.npz"
+    for data in (STORED / "version-1.npz").read_bytes(), written(path, code()):
+        for graph in survivors(path, data, with_content_changed, fg.read):
+            solve(graph)
+
+
+@pytest.mark.parametrize("kind", ["crf", "hidden-crf"])
+def test_wrong_content_in_a_learnt_model_is_refused_by_name_or_usable(tmp_path, kind):
+    data = (STORED / f"{kind}-version-1.npz").read_bytes()
+    for model in survivors(tmp_path / "m.npz", data, with_content_changed, load):
+        with suppress(fg.FactorGraphError):
+            assert len(model.predict([(np.eye(2)[[0, 0, 1]], [[0, 1], [1, 2]])])) == 1
+
+
+def test_damage_to_an_archive_cannot_drop_its_evidence(tmp_path):
+    path = tmp_path / "m.npz"
+    data = written(path, network().condition({"rain": "yes"}))
+    renamed, hidden = bytearray(data), bytearray(data)
+    renamed[data.rindex(b"allowed.npy")] ^= 1
+    hidden[data.rindex(b"table_start.npy") - 14] = 255  # a comment swallows the next entry
+    for damaged in renamed, hidden:
+        path.write_bytes(damaged)
+        with pytest.raises(fg.FormatError, match=r"m\.npz: .* damaged"):
+            fg.read(path)
+
+
+def archive_with(tmp_path, header=(), **changes):
+    arrays = dict(np.load(io.BytesIO(written(tmp_path / "m.npz", code()))))
+    text = json.dumps(json.loads(arrays["header"].tobytes()) | dict(header))
+    arrays |= {"header": np.frombuffer(text.encode(), np.uint8), **changes}
+    np.savez_compressed(tmp_path / "m.npz", **arrays)
+    return tmp_path / "m.npz"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"header": {"n_rows": 2**31}}, "n_rows"),
+        ({"n_states": [2] * 4 + [2**24] * 200}, "past this file's limit"),
+        ({"kind_cap": np.empty((2**40, 0))}, "kind_cap.npy"),
+    ],
+)
+def test_a_small_archive_cannot_claim_a_huge_graph(tmp_path, changes, message):
+    with pytest.raises(fg.FormatError, match=message):
+        fg.read(archive_with(tmp_path, **changes))
+
+
+def test_a_small_text_cannot_claim_a_huge_graph(tmp_path):
+    (tmp_path / "m.uai").write_text(f"MARKOV 200 {'16777216 ' * 200} 0")
+    with pytest.raises(fg.FormatError, match="past this file's limit"):
+        fg.read(tmp_path / "m.uai")
+
+
+def test_decompression_stops_at_the_limit(tmp_path, monkeypatch):
+    assert _limits.max_decompressed(10**6) < 2**29
+    for module in "files", "archive":
+        monkeypatch.setattr(f"fgraph.io.{module}.max_decompressed", lambda n_bytes: 2**20)
+    (tmp_path / "m.uai.gz").write_bytes(gzip.compress(bytes(2**20)) * 10_000)
+    for path in tmp_path / "m.uai.gz", archive_with(tmp_path, tables=np.zeros(2**18)):
+        with pytest.raises(fg.FormatError, match=r"limit of 1,048,576 bytes.*decompress it"):
+            fg.read(path)
+    with zipfile.ZipFile(tmp_path / "m.npz", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("header.npy", b"")
+    with pytest.raises(fg.FormatError, match="compression method"):
+        fg.read(tmp_path / "m.npz")
+
+
+@pytest.mark.parametrize(("kind", "filler"), [("bif", "("), ("bif", "table "), ("net", '\\"')])
+def test_a_long_malformed_table_is_refused_in_one_pass(tmp_path, kind, filler):
+    """Starting over at each character would take hours."""
+    path = tmp_path / f"m.{kind}"
+    path.write_text(written(path, network()).decode()[:-2] + filler * 500_000 + "}")
+    with pytest.raises(fg.FormatError):
+        fg.read(path)
+
+
+@pytest.mark.parametrize("death", [signal.SIGINT, signal.SIGKILL])
+def test_a_command_that_dies_while_writing_leaves_the_old_file(tmp_path, death):
+    fg.write(network(), tmp_path / "m.bif")
+    old = written(tmp_path / "out.uai", code())
+    script = f"""
+import signal, sys
+from fgraph.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, _: event == "shutil.copymode" and signal.raise_signal({death}))
+sys.exit(main(sys.argv[1:]))
+"""
+    command = [sys.executable, "-c", script, "convert", tmp_path / "m.bif", tmp_path / "out.uai"]
+    assert subprocess.run(command).returncode == (130 if death == signal.SIGINT else -death)
+    assert (tmp_path / "out.uai").read_bytes() == old
+    assert death == signal.SIGKILL or len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("solver", [fg.JunctionTree(), fg.BP(max_iter=2), fg.TRWS(max_iter=2)])
+def test_repeated_and_failed_solves_keep_no_arrays(solver):
+    graph, _ = grid((3, 3), 3)
+    impossible, _ = grid((3, 3), 3)
+    impossible.add_factor([0, 1], potentials=np.zeros((3, 3)))
+
+    def arrays_after(rounds):
+        for _ in range(rounds):
+            fg.most_probable(graph, solver=solver)
+            with pytest.raises(fg.ZeroProbabilityError):
+                fg.most_probable(impossible, solver=solver)
+        gc.collect()
+        traces = tracemalloc.take_snapshot().traces
+        return sum(trace.domain == np.lib.tracemalloc_domain for trace in traces)
+
+    tracemalloc.start()
+    try:
+        assert arrays_after(2) >= arrays_after(10)
+    finally:
+        tracemalloc.stop()
+
+
+def test_solvers_load_on_first_use():
+    script = """
+import sys, fgraph
+assert not {"fgraph.solvers", "fgraph.io"} & set(sys.modules)
+assert set(fgraph.__all__) <= set(dir(fgraph)) and not hasattr(fgraph, "absent")
+from fgraph import *
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
