@@ -38,7 +38,7 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, Legend):
         return {"legend": value.to_json()}
     if isinstance(value, Part):
-        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        fields: Any = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
         options = {field.name: getattr(value, field.name) for field in fields if field.init}
         return {
             "part": _name(type(value)),

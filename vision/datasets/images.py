@@ -91,8 +91,10 @@ def _blaming(path: FilePath) -> Iterator[None]:
     """Decoders raise all sorts of errors on a damaged file."""
     try:
         yield
-    except (VisionError, MemoryError, FileNotFoundError, IsADirectoryError, PermissionError):
+    except (VisionError, FileNotFoundError, IsADirectoryError, PermissionError):
         raise
+    except MemoryError:
+        raise VisionError(f"{path}: is damaged, or too large for the free memory") from None
     except Image.DecompressionBombError:
         raise VisionError(f"{path}: has more than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:

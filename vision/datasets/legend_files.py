@@ -69,9 +69,10 @@ def read_legend(path: FilePath) -> list[Entry]:
     if not Path(path).is_file():
         raise VisionError(f"{path}: a legend is a file or one of {', '.join(BUILT_IN)}")
     if Path(path).suffix.lower() == ".json":
+        text = read_text(path)
         try:
-            return entries_of(json.loads(read_text(path)))
-        except (json.JSONDecodeError, RecursionError, VisionError) as error:
+            return entries_of(json.loads(text))
+        except (ValueError, RecursionError) as error:
             raise fg.FormatError(f"{path}: {error}") from None
     rows = read_rows(path)
     if len(rows[-1].cells) > 1 and _are_values(rows[-1].cells):

@@ -10,7 +10,7 @@ from typing import Any
 
 from vision._types import FilePath
 from vision.datasets.images import EXTENSIONS, JPEG_EXTENSIONS
-from vision.datasets.tables import read_rows, words_of
+from vision.datasets.tables import Row, read_rows, words_of
 from vision.errors import VisionError
 
 _MASK = r"gt|ground_?truth|truth|masks?|labels?|seg|segmentation|annotation"
@@ -140,13 +140,22 @@ def _read_list(path: Path, catalogue: Catalogue) -> list[Path]:
     rows, found = read_rows(path), []
     if len(rows) == 1 and all(cell in catalogue for cell in rows[0].cells):
         return [catalogue.find(cell, f"{path}: ") for cell in rows[0].cells]
-    for line, cells in rows:
+    for line, cells in _below_header(rows, catalogue):
         first = next(filter(None, cells))
         options = [first, ",".join(cells), *cells, first.split()[0]]
         name = next((option for option in options if option in catalogue), first)
-        if line > rows[0].line or name in catalogue or not {*words_of(first)} <= NAME_HEADINGS:
-            found.append(catalogue.find(name, f"{path}:{line}: "))
+        found.append(catalogue.find(name, f"{path}:{line}: "))
     return found
+
+
+def _below_header(rows: list[Row], catalogue: Catalogue) -> list[Row]:
+    """Titles may precede the header."""
+    for start, (_, cells) in enumerate(rows[:10], 1):
+        if any(cell in catalogue for cell in cells):
+            break
+        if any(words and {*words} <= NAME_HEADINGS for words in map(words_of, cells)):
+            return rows[start:]
+    return rows
 
 
 def _several(items: Any) -> list[Any]:

@@ -12,10 +12,11 @@ from vision.datasets.dataset import Images, absolute
 from vision.datasets.images import EXTENSIONS
 from vision.datasets.pairing import NAME_HEADINGS, Catalogue, find_images
 from vision.datasets.tables import Row, read_rows, words_of
+from vision.datasets.values import parse_value
 
 MAX_TAGS = 4096
-_YES = {"1", "1.0", "1,0", "true", "yes", "y", "x"}
-_NO = {"0", "0.0", "0,0", "-1", "false", "no", "n", ""}
+_YES = {"1", "1,0", "true", "yes", "y", "x"}
+_NO = {"0", "0,0", "-1", "false", "no", "n", ""}
 _TAG_HEADING = r"(tag|label|class|category|categorie|keyword)(e?s|names?|ids?)?\d*"
 _SEPARATORS = r"[,;|\n]"
 
@@ -82,17 +83,17 @@ def _tags(
     cells = {i: [unicodedata.normalize("NFKC", _cell(row, i)) for row in body] for i in columns}
     headed = [i for i in columns if re.fullmatch(_TAG_HEADING, "".join(words_of(_cell(header, i))))]
     flags = [i for i in columns if _holds_flags(cells[i])]
-    if any(not {cell.lower() for cell in cells[i]} <= _YES | _NO for i in headed):
+    if any(not {_as_flag(cell) for cell in cells[i]} <= _YES | _NO for i in headed):
         columns = [i for i in columns if i in headed or not _cell(header, i)]
     elif any(any(cells[i]) for i in flags):
         for i in flags:
             if not _cell(header, i):
                 raise fg.FormatError(f"{path}: column {i + 1} holds numbers, but has no heading")
             for row, cell in zip(body, cells[i], strict=True):
-                if cell.lower() not in _YES | _NO:
+                if _as_flag(cell) not in _YES | _NO:
                     raise fg.FormatError(f"{path}:{row.line}: {cell!r} is not 0 or 1")
         return [header.cells[i] for i in flags], [
-            [header.cells[i] for i in flags if cells[i][row].lower() in _YES]
+            [header.cells[i] for i in flags if _as_flag(cells[i][row]) in _YES]
             for row in range(len(body))
         ]
     texts = [";".join(filter(None, (cells[i][row] for i in columns))) for row in range(len(body))]
@@ -105,9 +106,14 @@ def _tags(
     return [tag for row in tagged for tag in row], tagged
 
 
+def _as_flag(cell: str) -> str:
+    number = parse_value(cell) if "." in cell or "+" in cell else None
+    return str(number) if isinstance(number, int) else cell.lower()
+
+
 def _holds_flags(cells: list[str]) -> bool:
     """Even with some mistakes, so that they are reported."""
-    filled = [cell.lower() for cell in cells if cell]
+    filled = [_as_flag(cell) for cell in cells if cell]
     return 2 * sum(cell in _YES | _NO or cell[0] in "01" for cell in filled) >= len(filled)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 from vision.errors import VisionError
@@ -13,6 +13,7 @@ Value: TypeAlias = int | Colour
 MAX_CLASSES = 4096
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 VOC_VOID = (224, 224, 192)
+_NUMBER = r"[-+]?\d{1,18}(\.\d*)?(e\+\d\d)?"  # with an exponent as NumPy and spreadsheets write it
 
 
 class Entry(NamedTuple):
@@ -28,7 +29,8 @@ def as_value(value: Any) -> Value:
     parsed: Any = parse_value(value) if isinstance(value, str) else value
     if _is_whole(parsed) and abs(int(parsed)) < 2**32:
         return int(parsed)
-    channels = list(parsed) if isinstance(parsed, Iterable) else []
+    items = parsed if isinstance(parsed, Iterable) else []
+    channels: list[Any] = [parse_value(item) if isinstance(item, str) else item for item in items]
     if len(channels) == 3 and all(_is_whole(c) and 0 <= c <= 255 for c in channels):
         return int(channels[0]), int(channels[1]), int(channels[2])
     raise VisionError(
@@ -41,9 +43,9 @@ def parse_value(text: str) -> int | tuple[int, ...] | None:
     if hexadecimal := re.fullmatch(r"(?:#|0x)([0-9a-f]{6})", text):
         return tuple(bytes.fromhex(hexadecimal[1]))
     words = re.split(r"[\s,;]+", text.removeprefix("rgb").strip("()[] "))
-    if not all(re.fullmatch(r"[-+]?\d{1,18}(\.0*)?", word) for word in words):
+    if not all(re.fullmatch(_NUMBER, word) and float(word) % 1 == 0 for word in words):
         return None
-    numbers = tuple(int(word.partition(".")[0]) for word in words)
+    numbers = tuple(int(float(word)) for word in words)
     return numbers[0] if len(numbers) == 1 else numbers
 
 
@@ -74,4 +76,4 @@ def voc_colour(index: int) -> Colour:
 
 
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
