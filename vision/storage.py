@@ -1,4 +1,4 @@
-"""Model files: parts as their names, options and what they learnt. Loading runs no code of theirs."""
+"""Model files: parts as their names, options and what they learnt. Loading runs no code."""
 
 import dataclasses
 from collections.abc import Iterator
