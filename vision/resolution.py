@@ -14,7 +14,8 @@ from vision.picture import as_picture
 N_EXAMPLES = 16
 ENOUGH_OF_SIZE, ENOUGH_OF_PATCHES = 0.93, 0.9  # mean recall over the classes
 LARGEST_AREA, MOST_VALUES = 1_200_000, 6_000_000  # of one image
-MOST_PATCHES, MOST_PATCHES_IN_ALL = 3_200, 200_000
+MOST_PATCHES, MOST_PATCHES_IN_ALL = 3_200, 300_000  # a patch takes about 13 kB while a model learns
+FEWEST_PATCHES = 100
 FEWEST_PIXELS = 30  # in a patch
 SLIVER = 100  # a class with fewer pixels than this decides nothing
 
@@ -47,7 +48,8 @@ class AdaptiveSLIC(SLIC):
                 drawn.append(patches.paint(counts.argmax(axis=1)))
             return _mean_recall([mask for _, mask in pairs], drawn)
 
-        return with_count(_doubled(self.n_patches, most, ceiling, ENOUGH_OF_PATCHES))
+        least = min(self.n_patches, max(MOST_PATCHES_IN_ALL // n_images, FEWEST_PATCHES))
+        return with_count(_doubled(least, most, ceiling, ENOUGH_OF_PATCHES))
 
 
 def suited_area(examples: Sequence[Example], least: int) -> int:

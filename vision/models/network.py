@@ -25,6 +25,11 @@ class Lessons(NamedTuple):
     groups: Array
     offsets: Array | None = None
 
+    def only(self, is_used: Array) -> "Lessons":
+        return self._replace(
+            features=self.features.compress(is_used, 1), groups=self.groups[is_used]
+        )
+
 
 class Schedule(NamedTuple):
     n_hidden: int
@@ -54,6 +59,12 @@ class Network(Part):
         """One that ignores the other columns."""
         return replace(self, inner=self.inner * is_used[:, None])
 
+    def widened(self, is_used: Array) -> "Network":
+        """One for wider rows, of which it reads the marked columns."""
+        inner = np.zeros((len(is_used), self.inner.shape[1]), np.float32)
+        inner[is_used] = self.inner
+        return replace(self, inner=inner)
+
     def standardising(self, mean: Array, scale: Array) -> "Network":
         """One that answers for x as this does for (x - mean) * scale."""
         inner = self.inner * scale[:, None]
@@ -70,20 +81,17 @@ class Network(Part):
         )
 
     @classmethod
-    def trained(
-        cls, lessons: Lessons, chances: Array, is_used: Array, schedule: Schedule, seed: int
-    ) -> "Network":
-        """By AdamW, drawing rows in proportion to `chances` and ignoring unused columns."""
+    def trained(cls, lessons: Lessons, schedule: Schedule, chances: Array, seed: int) -> "Network":
+        """By AdamW, drawing rows in proportion to `chances`."""
         rng, (_, n_classes) = np.random.default_rng(seed), lessons.shares.shape
-        n_hidden, batch, n_columns = schedule.n_hidden, schedule.batch, len(is_used)
+        n_hidden, batch, n_columns = schedule.n_hidden, schedule.batch, len(lessons.groups)
         self = cls(
             rng.standard_normal((n_columns, n_hidden), np.float32) / (3 * n_columns) ** 0.5,
             np.zeros(n_hidden, np.float32),
             rng.standard_normal((n_hidden, n_classes), np.float32) / (3 * n_hidden) ** 0.5,
             np.zeros(n_classes, np.float32),
         )
-        self.inner[~is_used] = 0
-        inputs = _masks(n_columns, schedule.input_dropout, rng) * is_used
+        inputs = _masks(n_columns, schedule.input_dropout, rng)
         inputs *= _masks(lessons.groups.max() + 1, schedule.group_dropout, rng)[:, lessons.groups]
         hiddens = _masks(n_hidden, schedule.hidden_dropout, rng)
         adams = [_Adam(w) for w in (self.inner, self.inner_bias, self.outer, self.outer_bias)]

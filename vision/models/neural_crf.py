@@ -21,7 +21,7 @@ NARROW = 64  # a group of fewer columns than this is magnified, so that it is he
 FAINT = 0.2  # the least spread of a column, as a share of its group's
 CLEAR_GAIN = 0.98  # a simpler choice must bring the held-out loss below this share
 _DISPENSABLE = (Reach.IMAGE, Reach.PLACE, Reach.REGION)
-_MOST_SMOOTHED_IMAGES = 150
+_MOST_SMOOTHED_IMAGES = 400
 
 
 @dataclass(eq=False)
@@ -91,8 +91,7 @@ class NeuralCRF(Model):
         return opinions.mixed(_views(logits, scene), self.trust_)
 
     def _smoothed(self, scene: Scene, alone: Array) -> Array:
-        together = potts.marginals(scene, alone, self.coupling_)
-        return opinions.mixed([opinions.logs(together)], self.sharpness_)
+        return opinions.mixed([potts.smoothed(scene, alone, self.coupling_)], self.sharpness_)
 
     def _lessons(self, scenes: Sequence[Scene], shares: Array) -> Lessons:
         widths = [block.shape[1] for block in scenes[0].blocks]
@@ -124,14 +123,14 @@ class NeuralCRF(Model):
         weighted = (pixels * emphasis).astype(np.float32)
         chances = weighted.sum(axis=1, dtype=float)
         balanced = lessons._replace(shares=weighted / np.maximum(weighted.sum(1), 1e-9)[:, None])
-        n_steps = self.n_steps or int(np.clip(1.5 * np.count_nonzero(totals) ** 0.5, 60, 1000))
+        n_steps = self.n_steps or int(np.clip(2.5 * np.count_nonzero(totals) ** 0.5, 60, 1500))
         schedule, title = Schedule(self.n_hidden, n_steps), "learning" if progress else None
 
         def trained(used: set[int]) -> list[Network]:
             is_used = np.isin(reaches, list(used))
-            return opinions.cross_trained(
-                balanced, chances, fold_of, is_used, schedule, n_jobs, title
-            )
+            own = balanced if is_used.all() else balanced.only(is_used)
+            found = opinions.cross_trained(own, chances, fold_of, schedule, n_jobs, title)
+            return [network.widened(is_used) for network in found]
 
         def loss(networks: list[Network], used: set[int]) -> float:
             deaf = [network.only(np.isin(reaches, list(used))) for network in networks]

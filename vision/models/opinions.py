@@ -25,14 +25,13 @@ def cross_trained(
     lessons: Lessons,
     chances: Array,
     fold_of: Array,
-    is_used: Array,
     schedule: Schedule,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> list[Network]:
     """For each fold, a network that has not seen it, unless there is nothing else to see."""
     own = [chances * (fold_of != k) for k in range(fold_of.max() + 1)]
-    train = partial(_trained, lessons, is_used, schedule)
+    train = partial(Network.trained, lessons, schedule)
     own = [each if each.any() else chances for each in own]
     return list(for_each(train, own, range(len(own)), n_jobs=n_jobs, progress=progress))
 
@@ -92,9 +91,3 @@ def overlap(probabilities: Array, counts: Array) -> float:
     right = np.bincount(chosen, counts[np.arange(len(chosen)), chosen], n_classes)
     unions = np.bincount(chosen, counts.sum(axis=1), n_classes) + counts.sum(axis=0) - right
     return float(right.sum() / counts.sum() + np.mean(right[unions > 0] / unions[unions > 0]))
-
-
-def _trained(
-    lessons: Lessons, is_used: Array, schedule: Schedule, chances: Array, seed: int
-) -> Network:
-    return Network.trained(lessons, chances, is_used, schedule, seed)

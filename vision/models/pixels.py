@@ -82,7 +82,7 @@ class PixelModel(Part):
         n_steps = int(np.clip(len(labels) / 150, 100, 2000))
         schedule = Schedule(self.n_hidden, n_steps, 256, 1e-2, 0.02, 0, 0, 0)
         chances = weights * np.exp(bias)[labels]
-        networks = opinions.cross_trained(lessons, chances, fold_of, groups == 0, schedule, n_jobs)
+        networks = opinions.cross_trained(lessons, chances, fold_of, schedule, n_jobs)
         corrected = [*views, opinions.held_out(networks, lessons, fold_of)]
         trust, loss = opinions.best_mixture(corrected, shares, weights)
         if loss < CLEAR_GAIN * plain:

@@ -1,6 +1,7 @@
 """A field in which neighbours are rewarded for agreeing, by an amount linear in edge features."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -9,21 +10,24 @@ from vision._types import Array
 from vision.models import opinions
 from vision.models.base import Scene
 
-STRENGTHS = (0, 0.25, 0.5, 1, 2)
+STRENGTHS = (0, 0.03, 0.06, 0.1, 0.15, 0.22, 0.33)
+# Neighbours share most of their evidence, so the field takes only a share of each one's.
+EVIDENCE = 0.2
 _MOST_EDGES = 50_000
 _SOLVER = fg.BP(tol=0, max_iter=8)
 
 
-def marginals(scene: Scene, alone: Array, coupling: Array) -> Array:
-    """The patches' probabilities in the field, given those that they have `alone`."""
+def smoothed(scene: Scene, alone: Array, coupling: Array) -> Array:
+    """Logits from the patches' marginals in the field, given their probabilities `alone`."""
+    logits = EVIDENCE * opinions.logs(alone)
     if not (coupling.any() and len(scene.links.edges)):
-        return alone
+        return logits / EVIDENCE
     graph = fg.FactorGraph()
     nodes = graph.add_variables(len(alone), states=alone.shape[1])
-    graph.add_unaries(nodes, log_potentials=opinions.logs(alone))
+    graph.add_unaries(nodes, log_potentials=logits)
     graph.add_factors(scene.links.edges, fg.Potts(np.maximum(_edge_features(scene) @ coupling, 0)))
-    found: Array = fg.marginals(graph, solver=_SOLVER, dtype="float32", threads=1)[nodes]
-    return found
+    found = fg.marginals(graph, solver=_SOLVER, dtype="float32", threads=1)[nodes]
+    return opinions.logs(found, 1e-12) / EVIDENCE
 
 
 def learn_coupling(
@@ -57,24 +61,16 @@ def learn_coupling(
 def best_strength(
     scenes: Sequence[Scene], alone: Sequence[Array], counts: Sequence[Array], coupling: Array
 ) -> tuple[float, Array]:
-    """The multiple of `coupling` with the least Brier score, and the power that calibrates it.
-
-    Neighbours share most of their evidence, so the field's own marginals are too sure.
-    """
+    """The multiple of `coupling` with the least Brier score, and the power that calibrates it."""
     pixels = np.concatenate(counts)[:, :-1]
     totals = pixels.sum(axis=1)
     shares, trials = pixels / np.maximum(totals, 1)[:, None], []
     for strength in STRENGTHS:
-        found = [
-            marginals(s, own, strength * coupling) for s, own in zip(scenes, alone, strict=True)
-        ]
-        logits = [opinions.logs(np.concatenate(found))]
+        logits = [np.concatenate(list(map(smoothed, scenes, alone, repeat(strength * coupling))))]
         power = opinions.best_mixture(logits, shares, totals)[0]
         brier = totals @ np.square(opinions.mixed(logits, power) - shares).sum(axis=1)
-        if trials and brier >= trials[-1][0]:
-            break
         trials.append((brier, strength, power))
-    return trials[-1][1:]
+    return min(trials)[1:]
 
 
 def _edge_features(scene: Scene) -> Array:
