@@ -10,11 +10,6 @@ MAX_COUNTING_STATES = 2**22  # variables times counts, in one cardinality factor
 MAX_WEIGHTS = 2**27  # of a CRF; L-BFGS keeps some 45 copies
 
 
-def max_decompressed(n_bytes: int) -> int:
-    """The bytes that a compressed file of this size may expand to."""
-    return min(max(2**28, 200 * n_bytes), MAX_FILE_BYTES)
-
-
 def max_described(n_bytes: int) -> int:
-    """The states or table entries that a file of this size may describe without listing them."""
+    """The table entries that a file of this size may describe without listing them."""
     return max(2**26, 64 * n_bytes)

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import fgraph as fg
-from fgraph import _limits
+from fgraph.io import files
 from fgraph.learn import load
 from tests.models import grid
 from tests.mutations import survivors, with_bytes_changed, with_content_changed, with_words_changed
@@ -104,32 +104,36 @@ def archive_with(tmp_path, header=(), **changes):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"header": {"n_rows": 2**31}}, "n_rows"),
-        ({"n_states": [2] * 4 + [2**24] * 200}, "past this file's limit"),
-        ({"kind_cap": np.empty((2**40, 0))}, "kind_cap.npy"),
-    ],
+    "changes", [{"n_states": [2] * 4 + [2**24] * 300}, {"kind_cap": np.empty((2**40, 0))}]
 )
-def test_a_small_archive_cannot_claim_a_huge_graph(tmp_path, changes, message):
-    with pytest.raises(fg.FormatError, match=message):
+def test_a_small_archive_cannot_claim_a_graph_past_the_limits(tmp_path, changes):
+    with pytest.raises(fg.FormatError, match=next(iter(changes))):
         fg.read(archive_with(tmp_path, **changes))
 
 
-def test_a_small_text_cannot_claim_a_huge_graph(tmp_path):
-    (tmp_path / "m.uai").write_text(f"MARKOV 200 {'16777216 ' * 200} 0")
-    with pytest.raises(fg.FormatError, match="past this file's limit"):
-        fg.read(tmp_path / "m.uai")
+@pytest.mark.parametrize("name", ["m.uai", "m.npz"])
+def test_a_huge_graph_in_a_small_file_reads_back(tmp_path, name):
+    g = fg.FactorGraph()
+    g.add_variables(200, 2**24)
+    fg.write(g, tmp_path / name)
+    assert fg.read(tmp_path / name).n_states.sum() == 200 * 2**24
 
 
-def test_decompression_stops_at_the_limit(tmp_path, monkeypatch):
-    assert _limits.max_decompressed(10**6) < 2**29
-    for module in "files", "archive":
-        monkeypatch.setattr(f"fgraph.io.{module}.max_decompressed", lambda n_bytes: 2**20)
-    (tmp_path / "m.uai.gz").write_bytes(gzip.compress(bytes(2**20)) * 10_000)
-    for path in tmp_path / "m.uai.gz", archive_with(tmp_path, tables=np.zeros(2**18)):
-        with pytest.raises(fg.FormatError, match=r"limit of 1,048,576 bytes.*decompress it"):
+def test_decompression_stops_at_the_limit_without_holding_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 2**26)
+    monkeypatch.setattr(files, "_READ_UNMEASURED", 2**20)
+    monkeypatch.setattr("fgraph.io.archive.MAX_FILE_BYTES", 2**20)
+    chunk, bomb = gzip.compress(bytes(range(256)) * 2**12), tmp_path / "m.uai.gz"
+    bomb.write_bytes(chunk * 9)
+    assert files.read_bytes(bomb) == bytes(range(256)) * 2**12 * 9
+    bomb.write_bytes(chunk * 1000)
+    paths = bomb, archive_with(tmp_path, tables=np.zeros(2**18))
+    tracemalloc.start()
+    for path in paths:
+        with pytest.raises(fg.FormatError, match="more than the limit"):
             fg.read(path)
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < 2**25
     with zipfile.ZipFile(tmp_path / "m.npz", "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("header.npy", b"")
     with pytest.raises(fg.FormatError, match="compression method"):

@@ -6,14 +6,13 @@
 import io
 import json
 import math
-import os
 import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fgraph._limits import MAX_FILE_BYTES, max_decompressed
+from fgraph._limits import MAX_FILE_BYTES
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
 from fgraph.io.files import check_size, read_bytes, write_bytes
@@ -21,6 +20,7 @@ from fgraph.io.files import check_size, read_bytes, write_bytes
 T = TypeVar("T")
 
 _LARGEST_EMPTY_SHAPE = 2**24  # an array without entries could claim any shape
+_LEAST_EXPANSION = 2**28  # of deflated members; ours never are
 _ARRAY = "__array__"
 
 
@@ -90,7 +90,7 @@ def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]
 
 
 def _unpacked(path: FilePath, data: bytearray) -> dict[str, Array]:
-    arrays, limit = {}, max(len(data), max_decompressed(os.path.getsize(path)))
+    arrays, limit = {}, min(max(_LEAST_EXPANSION, 200 * len(data)), MAX_FILE_BYTES)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()), limit)
         for member in archive.infolist():

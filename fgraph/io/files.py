@@ -13,10 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fgraph._limits import MAX_FILE_BYTES, max_decompressed
+from fgraph._limits import MAX_FILE_BYTES
 from fgraph._types import FilePath
 from fgraph.errors import FormatError
 
+_READ_UNMEASURED = 2**28
 _COMPRESSION: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 
 
@@ -27,22 +28,24 @@ def extension_of(path: FilePath) -> str:
 
 
 def read_bytes(path: FilePath) -> bytearray:
-    data, stored, opener = bytearray(), os.path.getsize(path), _opener(path)
-    limit = MAX_FILE_BYTES if opener is open else max_decompressed(stored)
-    with opener(path, "rb") as file:
+    data, is_measured = bytearray(), False
+    with _opener(path)(path, "rb") as file:
         try:
-            while max(stored, len(data)) <= limit and (chunk := file.read(1 << 22)):
+            while len(data) <= MAX_FILE_BYTES and (chunk := file.read(1 << 22)):
                 data += chunk
+                if len(data) > _READ_UNMEASURED and not is_measured and os.path.isfile(path):
+                    file.seek(MAX_FILE_BYTES)  # keeps nothing, so a bomb takes no memory
+                    check_size(path, MAX_FILE_BYTES + len(file.read(1)), MAX_FILE_BYTES)
+                    is_measured = bool(file.seek(len(data)))
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise FormatError(f"{path}: cannot be decompressed: {error}") from None
-    check_size(path, max(stored, len(data)), limit)
+    check_size(path, len(data), MAX_FILE_BYTES)
     return data
 
 
 def check_size(path: FilePath, n_bytes: int, limit: int) -> None:
     if n_bytes > limit:
-        advice = " for a compressed file of its size; decompress it" * (limit < MAX_FILE_BYTES)
-        raise FormatError(f"{path}: holds more than the limit of {limit:,} bytes{advice}")
+        raise FormatError(f"{path}: holds more than the limit of {limit:,} bytes")
 
 
 def read_text(path: FilePath) -> str:

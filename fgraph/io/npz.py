@@ -9,7 +9,6 @@ from fgraph._limits import (
     MAX_STATES,
     MAX_TABLE_ARITY,
     MAX_TOTAL_STATES,
-    max_described,
 )
 from fgraph._model import NO_TABLES, Model, Parts, Structure, Tables, Values, split_by
 from fgraph._names import Names
@@ -90,13 +89,7 @@ def _name(item: Any) -> Any:
 def _checked_model(header: Any, arrays: Any) -> Model:
     """The kernels trust their input, so everything that they rely on is checked here."""
     structure, n_rows = _checked_structure(header, arrays), header["n_rows"]
-    n_bytes = sum(array.nbytes for array in arrays.values())
-    room = max_described(n_bytes)
-    if max(structure.n_states.sum(), structure.n_states[structure.scope].sum()) > room:
-        raise ValueError(f"its states are past this file's limit of {room:,}")
-    require(
-        n_rows is None or (type(n_rows) is int and 0 <= n_rows <= max(n_bytes, 2**16)), "n_rows"
-    )
+    require(n_rows is None or (type(n_rows) is int and n_rows >= 0), "n_rows")
     require(header["on_impossible"] in ("raise", "nan"), "on_impossible")
     common = _tables(arrays, "", ())
     per_row = _tables(arrays, "row_", (n_rows,)) if "row_tables" in arrays else NO_TABLES

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fgraph._limits import MAX_TABLE_ARITY, MAX_TOTAL_STATES, max_described
+from fgraph._limits import MAX_TABLE_ARITY, MAX_TOTAL_STATES
 from fgraph._model import Model, Structure, Tables, Values, joined
 from fgraph._names import Names
 from fgraph._native import storage
@@ -97,6 +97,5 @@ def check_scopes(tokens: Tokens, positions: Array, arity: Array, scope: Array) -
 
 
 def check_total_states(tokens: Tokens, position: int, n_states: Array) -> None:
-    total, limit = n_states.sum(), min(MAX_TOTAL_STATES, max_described(len(tokens.text)))
-    if total > limit:
-        raise tokens.error(position, f"{total:,} states are past this file's limit of {limit:,}")
+    if n_states.sum() > MAX_TOTAL_STATES:
+        raise tokens.error(position, f"a graph has at most {MAX_TOTAL_STATES:,} states in all")
