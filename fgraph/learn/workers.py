@@ -16,7 +16,7 @@ from fgraph._asking import check_threads
 from fgraph._types import Array
 from fgraph.solvers.base import cores
 
-_SHARD_WORK = 2.5e6  # in nanoseconds, roughly: enough to hide Python, and still in the cache
+_SHARD_WORK = 1.5e6  # in nanoseconds, roughly: enough to hide Python, and still in the cache
 _MOST_GROUPS, _SHARDS_PER_GROUP = 64, 32  # past the first, groups grow up to the second
 
 
