@@ -48,7 +48,7 @@ class AdaptiveSLIC(SLIC):
                 drawn.append(patches.paint(counts.argmax(axis=1)))
             return _mean_recall([mask for _, mask in pairs], drawn)
 
-        least = min(self.n_patches, max(MOST_PATCHES_IN_ALL // n_images, FEWEST_PATCHES))
+        least = min(self.n_patches, max(most, FEWEST_PATCHES))
         return with_count(_doubled(least, most, ceiling, ENOUGH_OF_PATCHES))
 
 

@@ -15,7 +15,7 @@ from vision.datasets import Legend, Masks
 from vision.descriptors import Descriptor
 from vision.errors import VisionError
 from vision.frontend import FrontEnd
-from vision.jobs import Item, for_each, items_of
+from vision.jobs import Item, for_each, items_of, one_blas_thread
 from vision.labelling import Labelling
 from vision.models import Model, NeuralCRF, PixelModel, Scene
 from vision.output import Scores, confusion
@@ -80,11 +80,12 @@ class Segmenter(Part):
         ]
         model = copy.deepcopy(model)
         if isinstance(model, NeuralCRF):
-            held_out = model.fit_held_out(scenes, counts, self.progress, self.n_jobs)
-            if model.pixels is not None:
-                sample = partial(_pixel_sample, front_end, read, model.pixels, trained, len(scenes))
-                samples = self._each(sample, pictures, truths, held_out, title="outlining")
-                model.pixels.fit(list(samples), self.n_jobs)
+            with one_blas_thread():
+                held_out = model.fit_held_out(scenes, counts, self.progress, self.n_jobs)
+                if stage := model.pixels:
+                    sample = partial(_pixel_sample, front_end, read, stage, trained, len(scenes))
+                    samples = self._each(sample, pictures, truths, held_out, title="outlining")
+                    stage.fit(list(samples), self.n_jobs)
         else:
             model.fit(scenes, counts, self.progress)
         self.model_ = model

@@ -66,9 +66,9 @@ def _features(channel: Array, with_shape: bool) -> Iterator[Array]:
 def _shape(smooth: Array, sigma: float) -> Iterator[Array]:
     """The steepness and both principal curvatures, which tell ridges from spots."""
     along, down = (cv2.Sobel(smooth, -1, x, 1 - x, scale=sigma / 8) for x in (1, 0))
-    yield cv2.magnitude(along, down)
+    yield np.sqrt(along * along + down * down)
     xx, xy, yy = (cv2.Sobel(smooth, -1, x, 2 - x, scale=sigma**2 / 8) for x in (2, 1, 0))
-    mean, spread = xx + yy, cv2.magnitude(xx - yy, 2 * xy)
+    mean, spread = xx + yy, np.sqrt(np.square(xx - yy) + np.square(2 * xy))
     yield mean + spread
     yield mean - spread
 

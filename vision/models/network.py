@@ -9,6 +9,7 @@ from vision._types import Array
 from vision.descriptors.coding import LEAST_LOG
 from vision.part import Part
 
+BATCH = 256
 _N_MASKS = 1024  # drawing fresh dropout masks would take longer than the rest of a step
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _WARM_UP = 0.1
@@ -34,8 +35,7 @@ class Lessons(NamedTuple):
 class Schedule(NamedTuple):
     n_hidden: int
     n_steps: int
-    batch: int = 256
-    rate: float = 2e-3
+    rate: float
     decay: float = 0.1
     input_dropout: float = 0.35
     group_dropout: float = 0.2
@@ -84,7 +84,7 @@ class Network(Part):
     def trained(cls, lessons: Lessons, schedule: Schedule, chances: Array, seed: int) -> "Network":
         """By AdamW, drawing rows in proportion to `chances`."""
         rng, (_, n_classes) = np.random.default_rng(seed), lessons.shares.shape
-        n_hidden, batch, n_columns = schedule.n_hidden, schedule.batch, len(lessons.groups)
+        n_hidden, n_columns = schedule.n_hidden, len(lessons.groups)
         self = cls(
             rng.standard_normal((n_columns, n_hidden), np.float32) / (3 * n_columns) ** 0.5,
             np.zeros(n_hidden, np.float32),
@@ -95,10 +95,10 @@ class Network(Part):
         inputs *= _masks(lessons.groups.max() + 1, schedule.group_dropout, rng)[:, lessons.groups]
         hiddens = _masks(n_hidden, schedule.hidden_dropout, rng)
         adams = [_Adam(w) for w in (self.inner, self.inner_bias, self.outer, self.outer_bias)]
-        draws = rng.choice(len(chances), (schedule.n_steps, batch), p=chances / chances.sum())
+        draws = rng.choice(len(chances), (schedule.n_steps, BATCH), p=chances / chances.sum())
         for step, rows in enumerate(draws, 1):
-            i, j = rng.integers(_N_MASKS - batch, size=2)
-            slopes = self.gradients(lessons, rows, inputs[i : i + batch], hiddens[j : j + batch])
+            i, j = rng.integers(_N_MASKS - BATCH, size=2)
+            slopes = self.gradients(lessons, rows, inputs[i : i + BATCH], hiddens[j : j + BATCH])
             done = step / (schedule.n_steps + 1)
             rate = schedule.rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
             for adam, slope in zip(adams, slopes, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 from vision._types import Array
 from vision.descriptors import Reach
 from vision.errors import VisionError
+from vision.jobs import one_blas_thread
 from vision.models import opinions, potts
 from vision.models.base import Model, Scene
 from vision.models.network import Lessons, Network, Schedule, softmax
@@ -31,24 +32,25 @@ class NeuralCRF(Model):
     That is which reaches of the descriptors to use, how far to believe the networks and the
     classes' presence in the image, and how strongly neighbours should agree.
 
-    n_steps: batches that each network learns from. By default, more for more labelled patches.
+    n_hidden, n_steps: each network's units and batches. By default they grow with the data.
     pixels: the stage that redraws outlines pixel by pixel, or None to paint whole patches.
     """
 
-    n_hidden: int = 256
+    n_hidden: int | None = None
     n_steps: int | None = None
     n_folds: int = 5
     pixels: PixelModel | None = field(default_factory=PixelModel)
 
     def __post_init__(self) -> None:
-        check_count("n_hidden", self.n_hidden, most=4096)
+        check_count("n_hidden", 1 if self.n_hidden is None else self.n_hidden, most=4096)
         check_count("n_steps", 1 if self.n_steps is None else self.n_steps, most=100_000)
         check_count("n_folds", self.n_folds, 2, 20)
         if not isinstance(self.pixels, PixelModel | None):
             raise VisionError(f"pixels is a PixelModel or None, not {self.pixels!r}")
 
     def fit(self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool = False) -> Self:
-        self.fit_held_out(scenes, counts, progress)
+        with one_blas_thread():
+            self.fit_held_out(scenes, counts, progress)
         return self
 
     def fit_held_out(
@@ -123,8 +125,12 @@ class NeuralCRF(Model):
         weighted = (pixels * emphasis).astype(np.float32)
         chances = weighted.sum(axis=1, dtype=float)
         balanced = lessons._replace(shares=weighted / np.maximum(weighted.sum(1), 1e-9)[:, None])
-        n_steps = self.n_steps or int(np.clip(2.5 * np.count_nonzero(totals) ** 0.5, 60, 1500))
-        schedule, title = Schedule(self.n_hidden, n_steps), "learning" if progress else None
+        root, title = np.count_nonzero(totals) ** 0.5, "learning" if progress else None
+        schedule = Schedule(
+            self.n_hidden or 16 * int(np.clip(root / 10, 2, 16)),
+            self.n_steps or int(np.clip(2.5 * root, 80, 1500)),
+            min(0.1 / len(reaches) ** 0.5, 0.01),
+        )
 
         def trained(used: set[int]) -> list[Network]:
             is_used = np.isin(reaches, list(used))

@@ -3,6 +3,7 @@
 from functools import partial, reduce
 
 import numpy as np
+from joblib import parallel_config
 
 from vision._types import Array
 from vision.jobs import for_each
@@ -10,7 +11,7 @@ from vision.models.network import Lessons, Network, Schedule, softmax
 from vision.models.training import folds
 
 _MOST_MIXED_VALUES = 600_000
-_PULL = 1e-3  # of the weights towards where they start, for when the data cannot tell
+_PULL = 3e-3  # of the weights towards where they start, for when the data cannot tell
 
 
 def fold_numbers(labels: list[Array], n_folds: int) -> Array:
@@ -33,7 +34,8 @@ def cross_trained(
     own = [chances * (fold_of != k) for k in range(fold_of.max() + 1)]
     train = partial(Network.trained, lessons, schedule)
     own = [each if each.any() else chances for each in own]
-    return list(for_each(train, own, range(len(own)), n_jobs=n_jobs, progress=progress))
+    with parallel_config("threading"):  # the lessons are too large to send to a cluster
+        return list(for_each(train, own, range(len(own)), n_jobs=n_jobs, progress=progress))
 
 
 def held_out(networks: list[Network], lessons: Lessons, fold_of: Array) -> Array:
@@ -71,13 +73,17 @@ def best_mixture(opinions: list[Array], shares: Array, chances: Array) -> tuple[
     emphasis, start = chances[rows, None] / chances[rows].sum(), np.eye(len(opinions))[0]
 
     def loss(weights: Array) -> tuple[float, Array]:
-        found, away = softmax(np.tensordot(weights, stack, 1)), weights - start
-        value = -np.vdot(emphasis * truth, np.log(found)) + _PULL * away @ away / 2
-        return value, np.tensordot(stack, emphasis * (found - truth)) + _PULL * away
+        found = softmax(np.tensordot(weights, stack, 1))
+        value = -np.vdot(emphasis * truth, np.log(found))
+        return value, np.tensordot(stack, emphasis * (found - truth))
 
-    bounds = [(0, None)] * len(start)
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
-    return best.x, float(best.fun)
+    def objective(weights: Array) -> tuple[float, Array]:
+        (value, slope), away = loss(weights), weights - start
+        return value / unit + _PULL * away @ away / 2, slope / unit + _PULL * away
+
+    unit, bounds = loss(start)[0] + 1e-3, [(0, None)] * len(start)
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
+    return best, loss(best)[0]
 
 
 def logs(probabilities: Array, floor: float = 1e-6) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import cv2
 import numpy as np
 
 from vision._types import Array
@@ -14,13 +15,16 @@ from vision.models.network import Lessons, Network, Schedule
 from vision.part import Part, check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
+from vision.refinement._filters import CLASS_GROUP
 from vision.refinement.averages import NearAverage
 
 N_FOLDS = 3
 CLEAR_GAIN = 0.98  # the networks must bring the held-out loss below this share
 BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 - BALANCE
 LEANINGS = (0, 0.1, 0.2, 0.3, 0.4)
+FEWEST_SAMPLED = 20  # of a class in an image
 FLOOR = 1e-4
+_MOST_BLURRED = 128  # channels that OpenCV takes at once
 
 
 class Pixels(NamedTuple):
@@ -34,7 +38,7 @@ class Pixels(NamedTuple):
 
 @dataclass(eq=False)
 class PixelModel(Part):
-    """Spreads the patches' probabilities along the image's edges, then corrects them by networks.
+    """Spreads the patches' probabilities over their borders, then corrects them by networks.
 
     The networks see `pixel_features`, and are dropped unless they help on held-out images. Last,
     rare classes are favoured as far as that raises held-out accuracy plus mean IoU.
@@ -55,7 +59,7 @@ class PixelModel(Part):
         sizes = np.bincount(flat[flat >= 0], minlength=held_out.shape[1])
         roots = sizes ** (1 - BALANCE)
         wanted = min(self.n_pixels / n_images, flat.size / 4) * roots / max(roots.sum(), 1)
-        rates = np.append(np.minimum(wanted / np.maximum(sizes, 1), 1), 0)
+        rates = np.append(np.minimum((wanted + FEWEST_SAMPLED) / np.maximum(sizes, 1), 1), 0)
         rows = np.flatnonzero(rng.random(flat.size) < rates[flat])
         spread = _spread(picture, patches, held_out)[:, rows]
         return Pixels(_planes(picture)[:, rows].T, spread, flat[rows], 1 / rates[flat[rows]])
@@ -69,6 +73,7 @@ class PixelModel(Part):
         shares, views = np.eye(spread.shape[2], dtype=np.float32)[labels], list(_logs(spread))
         self.trust_, plain = opinions.best_mixture(views, shares, weights)
         self.network_: Network | None = None
+        plainly = opinions.mixed(views, self.trust_)
 
         numbers = opinions.fold_numbers([own.labels for own in samples], N_FOLDS)
         fold_of = np.repeat(numbers, [len(own.labels) for own in samples])
@@ -78,9 +83,11 @@ class PixelModel(Part):
         # Rare classes are sampled more often; the offsets account for that.
         bias = np.log(np.maximum(shares.mean(axis=0), 1e-9) / frequencies).astype(np.float32)
         groups = np.zeros(len(mean), int)
-        lessons = Lessons((inputs - mean) * scale, shares, groups, views[0] + bias)
+        lessons = Lessons((inputs - mean) * scale, shares, groups, opinions.logs(plainly) + bias)
         n_steps = int(np.clip(len(labels) / 150, 100, 2000))
-        schedule = Schedule(self.n_hidden, n_steps, 256, 1e-2, 0.02, 0, 0, 0)
+        schedule = Schedule(
+            self.n_hidden, n_steps, 0.01, 0.02, input_dropout=0, group_dropout=0, hidden_dropout=0
+        )
         chances = weights * np.exp(bias)[labels]
         networks = opinions.cross_trained(lessons, chances, fold_of, schedule, n_jobs)
         corrected = [*views, opinions.held_out(networks, lessons, fold_of)]
@@ -108,11 +115,18 @@ class PixelModel(Part):
 
 
 def _spread(picture: Picture, patches: Patches, probabilities: Array) -> Array:
-    """Shaped (2, pixels, classes): averaged along the image's edges, and as painted."""
-    spread = np.stack([patches.paint(probabilities.astype(np.float32))] * 2)
-    colours = picture.colours
-    NearAverage(colours * np.float32(min(3 / colours.shape[2], 1) ** 0.5)).apply_in_place(spread[0])
-    return spread.reshape(2, -1, probabilities.shape[1])
+    """Shaped (2, pixels, classes): blurred for loose masks, and averaged within edges for tight."""
+    n_classes, colours = probabilities.shape[1], picture.colours
+    padded = np.pad(probabilities.astype(np.float32), ((0, 0), (0, -n_classes % CLASS_GROUP)))
+    painted, spread = patches.paint(padded), np.empty((2, *picture.shape, n_classes), np.float32)
+    box = (2 * int((patches.labels.size / patches.count) ** 0.5 / 2) + 1,) * 2
+    for first in range(0, n_classes, _MOST_BLURRED):
+        run = slice(first, first + _MOST_BLURRED)
+        blurred = cv2.blur(cv2.blur(painted[..., run], box), box)
+        np.maximum(blurred[..., : n_classes - first], 0, out=spread[0, ..., run])
+    NearAverage(colours * np.float32(min(3 / colours.shape[2], 1) ** 0.5)).apply_in_place(painted)
+    spread[1] = painted[..., :n_classes]
+    return spread.reshape(2, -1, n_classes)
 
 
 def _planes(picture: Picture) -> Array:
@@ -125,4 +139,4 @@ def _logs(spread: Array) -> Array:
 
 
 def _inputs(features: Array, spread: Array) -> Array:
-    return np.hstack([features, np.sqrt(spread[0])])
+    return np.hstack([features, np.sqrt(spread[0] + spread[1])])
