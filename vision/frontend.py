@@ -58,7 +58,13 @@ class FrontEnd(Part):
                 "sampling" if progress else None,
             )
             samples = list(
-                for_each(sample, [images[i] for i in chosen], chosen, n_jobs=n_jobs, progress=title)
+                for_each(
+                    sample,
+                    [images[i] for i in chosen],
+                    chosen.tolist(),
+                    n_jobs=n_jobs,
+                    progress=title,
+                )
             )
             learnt = for_each(_learn, learners, list(zip(*samples, strict=True)), n_jobs=n_jobs)
             for part, result in zip(learners, list(learnt), strict=True):

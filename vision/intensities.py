@@ -58,8 +58,8 @@ class Intensities(Part):
                 raise VisionError(
                     f"{name} has {count} channels, but {names[counts.index(n)]} has {n}"
                 )
-        lows, highs = (np.array([_matched(e[end], n) for e in extents]) for end in (0, 1))
-        low, high = lows.min(axis=0), highs.max(axis=0)
+        low = np.min([_matched(extent.low, n) for extent in extents], axis=0)
+        high = np.max([_matched(extent.high, n) for extent in extents], axis=0)
         if n <= 3 and n != 2 and low.min() >= 0 and 0.5 < high.max() <= 1:
             low, high = np.zeros(n), np.ones(n)
         elif n == 3 and max(extent.scale for extent in extents) == 255:  # which keeps the hues

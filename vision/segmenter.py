@@ -70,13 +70,13 @@ class Segmenter(Part):
         front_end = self._suited(front_end, read, pictures, truths)
         front_end = front_end.fitted(pictures, self.n_jobs, self.progress)
         describe = partial(_training_scene, front_end, read, len(legend))
-        scenes, counts = zip(
+        scenes, by_class = zip(
             *self._each(describe, pictures, truths, title="describing"), strict=True
         )
-        trained = _trainable_classes(np.concatenate(counts), legend, isinstance(model, NeuralCRF))
+        trained = _trainable_classes(np.concatenate(by_class), legend, isinstance(model, NeuralCRF))
         counts = [
             np.column_stack([own[:, trained], own.sum(axis=1) - own[:, trained].sum(axis=1)])
-            for own in counts
+            for own in by_class
         ]
         model = copy.deepcopy(model)
         if isinstance(model, NeuralCRF):
@@ -187,8 +187,8 @@ class Segmenter(Part):
         array, truth = _checked_pair(self.legend_, is_indexed, image, mask)
         found, n = self.label(array, image.name), len(self.legend_)
         labels = found.labels()
-        by_patch = [majority(_class_counts(found.patches, each, n)) for each in (truth, labels)]
-        return np.array([confusion(truth, labels, n), confusion(*by_patch, n)])
+        wanted, given = (majority(_class_counts(found.patches, own, n)) for own in (truth, labels))
+        return np.array([confusion(truth, labels, n), confusion(wanted, given, n)])
 
 
 def _paired(images: Any, masks: Any) -> tuple[list[Item], list[Item]]:

@@ -155,13 +155,13 @@ def test_context_that_only_identifies_the_image_is_dropped():
     rng, scenes, counts = np.random.default_rng(0), [], []
     for share in rng.uniform(0.05, 0.95, 10):
         labels = (rng.random(100) < share).astype(int)
-        noise = np.tile(rng.normal(size=4), (100, 1))
+        noise = np.tile(rng.normal(size=8), (100, 1))
         features = np.column_stack([labels + rng.normal(size=100), noise])
-        scenes.append(chain(features, np.repeat([Reach.PATCH, Reach.IMAGE], [1, 4])))
+        scenes.append(chain(features, np.repeat([Reach.PATCH, Reach.IMAGE], [1, 8])))
         counts.append(counts_of(labels, 2))
     model = NeuralCRF().fit(scenes, counts)
     assert model.reaches_ == [Reach.PATCH]
-    deaf = replace(scenes[0], blocks=(scenes[0].features * np.eye(5, dtype=np.float32)[0],))
+    deaf = replace(scenes[0], blocks=(scenes[0].features * np.eye(9, dtype=np.float32)[0],))
     np.testing.assert_allclose(*model.predict_proba([scenes[0], deaf]), atol=1e-6)
 
 

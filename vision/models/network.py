@@ -37,9 +37,9 @@ class Schedule(NamedTuple):
     n_steps: int
     rate: float
     decay: float = 0.1
-    input_dropout: float = 0.35
-    group_dropout: float = 0.2
-    hidden_dropout: float = 0.15
+    input_dropout: float = 0
+    group_dropout: float = 0
+    hidden_dropout: float = 0
 
 
 @dataclass(eq=False)

@@ -68,11 +68,12 @@ class NeuralCRF(Model):
         labels = np.split(np.where(totals > 0, pixels.argmax(axis=1), -1), starts)
         fold_of = np.repeat(opinions.fold_numbers(labels, self.n_folds), sizes)
         lessons = self._lessons(scenes, shares)
-        logits = self._fit_networks(lessons, pixels, fold_of, scenes[0], progress, n_jobs)
+        logits = self._fit_networks(lessons, pixels, fold_of, scenes, progress, n_jobs)
 
         views = list(map(_views, np.split(logits, starts), scenes))
         stacked = [np.concatenate(view) for view in zip(*views, strict=True)]
-        self.trust_ = opinions.best_mixture(stacked, shares, totals)[0]
+        # The image's vote has one example an image, however many patches there are.
+        self.trust_ = opinions.best_mixture(stacked, shares, totals, doubt=2 / len(scenes))[0]
         alone = np.split(opinions.mixed(stacked, self.trust_), starts)
 
         self.coupling_ = potts.learn_coupling(scenes, alone, labels)
@@ -115,12 +116,12 @@ class NeuralCRF(Model):
         lessons: Lessons,
         pixels: Array,
         fold_of: Array,
-        scene: Scene,
+        scenes: Sequence[Scene],
         progress: bool,
         n_jobs: int | None,
     ) -> Array:
         """Sets `network_` and `reaches_`, and returns the held-out logits."""
-        totals, reaches = pixels.sum(axis=1), _reaches(scene)
+        totals, reaches = pixels.sum(axis=1), _reaches(scenes[0])
         emphasis = (np.maximum(pixels.sum(axis=0), 1) / totals.sum()) ** -BALANCE
         weighted = (pixels * emphasis).astype(np.float32)
         chances = weighted.sum(axis=1, dtype=float)
@@ -130,6 +131,9 @@ class NeuralCRF(Model):
             self.n_hidden or 16 * int(np.clip(root / 10, 2, 16)),
             self.n_steps or int(np.clip(2.5 * root, 80, 1500)),
             min(0.1 / len(reaches) ** 0.5, 0.01),
+            input_dropout=0.35 * min(len(reaches) / NARROW, 1),
+            group_dropout=0.2 * bool(lessons.groups.any()),
+            hidden_dropout=0.15,
         )
 
         def trained(used: set[int]) -> list[Network]:
@@ -140,7 +144,7 @@ class NeuralCRF(Model):
 
         def loss(networks: list[Network], used: set[int]) -> float:
             deaf = [network.only(np.isin(reaches, list(used))) for network in networks]
-            logits = opinions.held_out(deaf, balanced, fold_of)
+            logits = opinions.held_out(deaf, balanced, fold_of, len(scenes))
             return opinions.best_mixture([logits], balanced.shares, chances)[1]
 
         used = present = set(reaches.tolist())
@@ -157,7 +161,7 @@ class NeuralCRF(Model):
         for network in networks:
             network.outer_bias -= np.log(emphasis).astype(np.float32)
         self.network_, self.reaches_ = Network.mean(networks), sorted(used)
-        return opinions.held_out(networks, lessons, fold_of)
+        return opinions.held_out(networks, lessons, fold_of, len(scenes))
 
 
 def _reaches(scene: Scene) -> Array:

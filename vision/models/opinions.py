@@ -10,6 +10,7 @@ from vision.jobs import for_each
 from vision.models.network import Lessons, Network, Schedule, softmax
 from vision.models.training import folds
 
+_FEWEST_IMAGES = 6
 _MOST_MIXED_VALUES = 600_000
 _PULL = 3e-3  # of the weights towards where they start, for when the data cannot tell
 
@@ -38,18 +39,19 @@ def cross_trained(
         return list(for_each(train, own, range(len(own)), n_jobs=n_jobs, progress=progress))
 
 
-def held_out(networks: list[Network], lessons: Lessons, fold_of: Array) -> Array:
+def held_out(networks: list[Network], lessons: Lessons, fold_of: Array, n_images: int) -> Array:
     """Each row's logits from the network that has not seen it.
 
-    If that one has seen none of the row's class either, its failure would say nothing about the
-    whole ensemble, which answers instead.
+    That one may have seen none of the row's class. With very few images, or if this is the rule,
+    its failure says nothing about the whole ensemble, which answers instead.
     """
-    logits = np.empty_like(lessons.shares)
+    logits, is_new = np.empty_like(lessons.shares), np.zeros(len(fold_of), bool)
     labels, is_labelled = lessons.shares.argmax(axis=1), lessons.shares.any(axis=1)
     for k, network in enumerate(networks):
         is_own = fold_of == k
         logits[is_own] = network(lessons.features[is_own])
-        is_new = is_own & is_labelled & ~lessons.shares[~is_own].any(axis=0)[labels]
+        is_new |= is_own & is_labelled & ~lessons.shares[~is_own].any(axis=0)[labels]
+    if n_images < _FEWEST_IMAGES or is_new.sum() > is_labelled.sum() / 2:
         logits[is_new] = Network.mean(networks)(lessons.features[is_new])
     return logits
 
@@ -60,10 +62,13 @@ def mixed(opinions: list[Array], weights: Array) -> Array:
     return softmax(reduce(np.add, terms))
 
 
-def best_mixture(opinions: list[Array], shares: Array, chances: Array) -> tuple[Array, float]:
+def best_mixture(
+    opinions: list[Array], shares: Array, chances: Array, doubt: float = 0
+) -> tuple[Array, float]:
     """Weights for `mixed`, none negative, and their cross-entropy. They start from the first alone.
 
     Each opinion has one weight for all classes, so a few images are enough to learn them.
+    `doubt` holds all but the first nearer to zero.
     """
     from scipy.optimize import minimize
 
@@ -79,8 +84,9 @@ def best_mixture(opinions: list[Array], shares: Array, chances: Array) -> tuple[
 
     def objective(weights: Array) -> tuple[float, Array]:
         (value, slope), away = loss(weights), weights - start
-        return value / unit + _PULL * away @ away / 2, slope / unit + _PULL * away
+        return value / unit + pulls @ away**2 / 2, slope / unit + pulls * away
 
+    pulls = _PULL + doubt * (1 - start)
     unit, bounds = loss(start)[0] + 1e-3, [(0, None)] * len(start)
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
     return best, loss(best)[0]

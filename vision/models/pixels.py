@@ -24,6 +24,7 @@ BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 -
 LEANINGS = (0, 0.1, 0.2, 0.3, 0.4)
 FEWEST_SAMPLED = 20  # of a class in an image
 FLOOR = 1e-4
+_MOST_FROM_AN_IMAGE = 30_000
 _MOST_BLURRED = 128  # channels that OpenCV takes at once
 
 
@@ -58,7 +59,7 @@ class PixelModel(Part):
         rng, flat = np.random.default_rng(0), mask.ravel()
         sizes = np.bincount(flat[flat >= 0], minlength=held_out.shape[1])
         roots = sizes ** (1 - BALANCE)
-        wanted = min(self.n_pixels / n_images, flat.size / 4) * roots / max(roots.sum(), 1)
+        wanted = min(self.n_pixels / n_images, _MOST_FROM_AN_IMAGE) * roots / max(roots.sum(), 1)
         rates = np.append(np.minimum((wanted + FEWEST_SAMPLED) / np.maximum(sizes, 1), 1), 0)
         rows = np.flatnonzero(rng.random(flat.size) < rates[flat])
         spread = _spread(picture, patches, held_out)[:, rows]
@@ -85,12 +86,10 @@ class PixelModel(Part):
         groups = np.zeros(len(mean), int)
         lessons = Lessons((inputs - mean) * scale, shares, groups, opinions.logs(plainly) + bias)
         n_steps = int(np.clip(len(labels) / 150, 100, 2000))
-        schedule = Schedule(
-            self.n_hidden, n_steps, 0.01, 0.02, input_dropout=0, group_dropout=0, hidden_dropout=0
-        )
+        schedule = Schedule(self.n_hidden, n_steps, 0.01, 0.02)
         chances = weights * np.exp(bias)[labels]
         networks = opinions.cross_trained(lessons, chances, fold_of, schedule, n_jobs)
-        corrected = [*views, opinions.held_out(networks, lessons, fold_of)]
+        corrected = [*views, opinions.held_out(networks, lessons, fold_of, len(samples))]
         trust, loss = opinions.best_mixture(corrected, shares, weights)
         if loss < CLEAR_GAIN * plain:
             views, self.trust_ = corrected, trust
@@ -105,7 +104,7 @@ class PixelModel(Part):
         """Float32 shaped (height, width, classes), from probabilities shaped (patches, classes)."""
         check_fitted(self, "leaning_")
         spread = _spread(picture, patches, probabilities)
-        found, weights = np.empty_like(spread[0]), np.append(1, self.trust_)
+        found, weights = np.empty(spread.shape[1:], np.float32), np.append(1, self.trust_)
         for run in coding.runs(len(found), self.n_hidden):
             views = [self.leaning_, *_logs(spread[:, run])]
             if self.network_ is not None:

@@ -55,7 +55,8 @@ def learn_coupling(
     rewards = graph.add_unaries(agree, log_potentials=np.zeros((len(edges), 2)))
     term = Term(rewards, np.column_stack([np.full(width, -1), np.arange(width)]), edges[:, 2:])
     observed = graph.condition(agree, states=edges[:, 0].astype(int))
-    return LogLikelihood(graph, [term], observed).maximise(threads=1).weights
+    coupling: Array = LogLikelihood(graph, [term], observed).maximise(threads=1).weights
+    return coupling
 
 
 def best_strength(
