@@ -99,7 +99,7 @@ class Intensities(Part):
 
 def shrunk(array: Array, area: int) -> Array:
     """An image shaped (height, width, channels), with no more than about `area` pixels."""
-    height, width, n = array.shape
+    height, width = array.shape[:2]
     if height * width <= 1.1 * area:
         return array
     ratio = math.sqrt(area / (height * width))

@@ -12,7 +12,7 @@ from vision.patches import SLIC
 from vision.picture import as_picture
 
 N_EXAMPLES = 16
-ENOUGH_OF_SIZE, ENOUGH_OF_PATCHES = 0.93, 0.9  # mean recall over the classes
+ENOUGH_OF_SIZE, ENOUGH_OF_PATCHES = 0.95, 0.85
 LARGEST_AREA, MOST_VALUES = 1_200_000, 6_000_000  # of one image
 MOST_PATCHES, MOST_PATCHES_IN_ALL = 3_200, 300_000  # a patch takes about 13 kB while a model learns
 FEWEST_PATCHES = 100
@@ -79,11 +79,14 @@ def _doubled(value: int, most: int, ceiling: Callable[[int], float], enough: flo
 
 
 def _mean_recall(masks: Sequence[Array], drawn: Sequence[Array]) -> float:
+    """That of the rarer classes, which the background must not hide; or its own, if lower."""
     n = 2 + max(int(mask.max()) for mask in masks)
     sizes, right = np.zeros((2, n))
     for mask, found in zip(masks, drawn, strict=True):
         bins = mask.ravel().astype(np.intp) + 1
         sizes += np.bincount(bins, minlength=n)
         right += np.bincount(bins[(mask == found).ravel()], minlength=n)
-    present = 1 + np.flatnonzero(sizes[1:] >= SLIVER)
-    return float(np.mean(right[present] / sizes[present])) if len(present) else 1.0
+    ranked = 1 + np.argsort(sizes[1:])
+    ranked = ranked[sizes[ranked] >= SLIVER]
+    recalls = right[ranked] / sizes[ranked]
+    return float(min(recalls[-1], recalls[:-1].mean())) if len(recalls) > 1 else 1.0

@@ -48,7 +48,7 @@ def learn_coupling(
     edges = np.concatenate(rows)
     edges, width = edges[:: 1 + len(edges) // _MOST_EDGES], edges.shape[1] - 2
     if len(np.unique(edges[:, 0])) < 2:
-        return np.eye(width)[0]
+        return np.eye(1, width).ravel()
     graph, chances = fg.FactorGraph(), edges[:, 1].clip(1e-4, 1 - 1e-4)
     agree = graph.add_variables(len(edges), states=2)
     graph.add_unaries(agree, potentials=np.column_stack([1 - chances, chances]))
