@@ -14,6 +14,8 @@ from fgraph.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_in_the_docs_runs(page, tmp_path, monkeypatch):

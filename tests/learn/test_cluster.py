@@ -10,6 +10,8 @@ from tests.learn.cases import tagged_chains, tree_edges
 
 distributed = pytest.importorskip("distributed")
 
+pytestmark = pytest.mark.end_to_end
+
 
 def bytes_from_other_workers(dask_worker):
     return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)

@@ -9,6 +9,8 @@ from tests.learn.cases import drawn_from_a_crf, small_samples, tree_edges
 torch = pytest.importorskip("torch")
 from fgraph.interop.torch import crf_loss, log_partition  # noqa: E402
 
+pytestmark = pytest.mark.end_to_end
+
 
 def leaves(*shapes):
     rng = np.random.default_rng(0)

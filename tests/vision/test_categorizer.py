@@ -15,6 +15,8 @@ KINDS = [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2)] * 3
 IMAGES, MASKS = zip(*(scene(seed, classes=kinds) for seed, kinds in enumerate(KINDS)), strict=True)
 TAGS = [set(NAMES[np.unique(mask)].tolist()) for mask in MASKS]
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_tags_alone_teach_which_patches_matter(shared, tmp_path):

@@ -14,6 +14,8 @@ from vision.presets import PRESET_NAMES
 
 PAINT = np.array([[0, 128, 0], [128, 128, 128], [128, 0, 0]], np.uint8)
 
+pytestmark = pytest.mark.end_to_end
+
 
 def run(*arguments):
     return main(list(map(str, arguments)))

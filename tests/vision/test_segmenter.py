@@ -19,6 +19,8 @@ from vision.structure import AppearanceTree, DistanceTree, FullGraph
 IMAGES, MASKS = scenes(6)
 NEW, TRUTH = scenes(2, first=10)
 
+pytestmark = pytest.mark.end_to_end
+
 
 def quick(**parts):
     defaults = {"patches": SLIC(80), "descriptors": [ColourAndArea()], "model": PatchCRF(1)}
