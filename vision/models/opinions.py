@@ -97,9 +97,10 @@ def logs(probabilities: Array, floor: float = 1e-6) -> Array:
     return found
 
 
-def overlap(probabilities: Array, counts: Array) -> float:
-    """Pixel accuracy plus mean intersection over union, from each row's pixels of each class."""
-    chosen, n_classes = probabilities.argmax(axis=1), counts.shape[1]
-    right = np.bincount(chosen, counts[np.arange(len(chosen)), chosen], n_classes)
-    unions = np.bincount(chosen, counts.sum(axis=1), n_classes) + counts.sum(axis=0) - right
-    return float(right.sum() / counts.sum() + np.mean(right[unions > 0] / unions[unions > 0]))
+def merit(probabilities: Array, counts: Array) -> float:
+    """Pixel accuracy, mean IoU and half the class accuracy. `counts` has pixels by class."""
+    chosen, sizes = probabilities.argmax(axis=1), counts.sum(axis=0)
+    right = np.bincount(chosen, counts[np.arange(len(chosen)), chosen], len(sizes))
+    unions = np.bincount(chosen, counts.sum(axis=1), len(sizes)) + sizes - right
+    right, unions, sizes = (each[sizes > 0] for each in (right, unions, sizes))
+    return float(right.sum() / sizes.sum() + np.mean(right / unions + right / sizes / 2))

@@ -42,7 +42,7 @@ class PixelModel(Part):
     """Spreads the patches' probabilities over their borders, then corrects them by networks.
 
     The networks see `pixel_features`, and are dropped unless they help on held-out images. Last,
-    rare classes are favoured as far as that raises held-out accuracy plus mean IoU.
+    rare classes are favoured as far as that raises the held-out `merit`.
     """
 
     n_hidden: int = 48
@@ -96,7 +96,7 @@ class PixelModel(Part):
             self.network_ = Network.mean(networks).standardising(mean, scale)
 
         found, counts = opinions.mixed(views, self.trust_), shares * weights[:, None]
-        best = max(LEANINGS, key=lambda by: opinions.overlap(found * frequencies**-by, counts))
+        best = max(LEANINGS, key=lambda by: opinions.merit(found * frequencies**-by, counts))
         self.leaning_ = (-best * np.log(frequencies)).astype(np.float32)
         return self
 
