@@ -127,7 +127,7 @@ class Categorizer(Part):
         return replace(PRESETS[self.preset](), **parts)
 
     def _scenes(self, front_end: FrontEnd, items: list[Item]) -> list[Scene]:
-        title = "describing" if self.progress else None
+        title = self.progress and "describing"
         return list(for_each(partial(_scene, front_end), items, n_jobs=self.n_jobs, progress=title))
 
 

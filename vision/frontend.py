@@ -53,17 +53,13 @@ class FrontEnd(Part):
             chosen = np.unique(
                 np.linspace(0, len(images) - 1, _MOST_SAMPLED_IMAGES).round().astype(int)
             )
-            sample, title = (
+            sample, taken = (
                 partial(self._sample, learners, len(chosen)),
-                "sampling" if progress else None,
+                [images[i] for i in chosen],
             )
             samples = list(
                 for_each(
-                    sample,
-                    [images[i] for i in chosen],
-                    chosen.tolist(),
-                    n_jobs=n_jobs,
-                    progress=title,
+                    sample, taken, chosen.tolist(), n_jobs=n_jobs, progress=progress and "sampling"
                 )
             )
             learnt = for_each(_learn, learners, list(zip(*samples, strict=True)), n_jobs=n_jobs)

@@ -103,22 +103,25 @@ def shrunk(array: Array, area: int) -> Array:
     if height * width <= 1.1 * area:
         return array
     ratio = math.sqrt(area / (height * width))
-    return resized(
-        array, (max(round(height * ratio), 1), max(round(width * ratio), 1)), cv2.INTER_AREA
-    )
+    return resized(array, (max(round(height * ratio), 1), max(round(width * ratio), 1)))
 
 
-def resized(array: Array, shape: tuple[int, ...], method: int = cv2.INTER_LINEAR) -> Array:
-    """For (height, width, channels). OpenCV takes few types, and only four channels at a time."""
+def resized(array: Array, shape: tuple[int, ...]) -> Array:
+    """A new array, from one shaped (height, width, channels).
+
+    OpenCV takes few types; it averages up to 4 channels at a time, and interpolates up to 128.
+    """
     if array.shape[:2] == shape:
-        return array
-    dtype = array.dtype if array.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
-    out = np.empty((*shape, array.shape[2]), dtype)
-    for first in range(0, array.shape[2], 4):
-        channels = np.ascontiguousarray(array[..., first : first + 4], dtype)
-        found = cv2.resize(channels, shape[::-1], interpolation=method)
-        out[..., first : first + 4] = found.reshape(*shape, -1)
-    return out
+        return array.copy()
+    is_smaller = math.prod(shape) < array.shape[0] * array.shape[1]
+    method, step = (cv2.INTER_AREA, 4) if is_smaller else (cv2.INTER_LINEAR, 128)
+    dtype = array.dtype if array.dtype in (np.uint8, np.uint16) else np.float32
+    runs = (
+        np.ascontiguousarray(array[..., k : k + step], dtype)
+        for k in range(0, array.shape[2], step)
+    )
+    parts = [cv2.resize(run, shape[::-1], interpolation=method).reshape(*shape, -1) for run in runs]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
 def _matched(values: Array, n: int) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -13,6 +13,7 @@ from vision._types import Array
 from vision.errors import VisionError
 
 T = TypeVar("T")
+Title = str | Literal[False]  # of a progress bar, if there is one
 
 
 class Item(NamedTuple):
@@ -35,14 +36,14 @@ def items_of(arrays: Any, noun: str) -> list[Item]:
 
 
 def for_each(
-    work: Callable[..., T], *columns: Sequence[Any], n_jobs: int | None, progress: str | None = None
+    work: Callable[..., T], *columns: Sequence[Any], n_jobs: int | None, progress: Title = False
 ) -> Iterator[T]:
     """`work` on each row of `columns`, in order. `progress` titles a bar on stderr."""
     jobs = (delayed(work)(*row) for row in zip(*columns, strict=True))
     count = len(columns[0])
     run = Parallel(n_jobs or -1 if count > 1 else 1, prefer="threads", return_as="generator")
     with one_blas_thread():
-        yield from tqdm(run(jobs), progress, count, disable=progress is None, leave=False)
+        yield from tqdm(run(jobs), str(progress), count, disable=not progress, leave=False)
 
 
 def one_blas_thread() -> Any:

@@ -1,5 +1,6 @@
 """One image as a model sees it, and the way from its patches back to its pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from vision._types import Array
 from vision.intensities import resized
-from vision.models import Model, NeuralCRF, PixelModel, Scene
+from vision.models import Model, NeuralCRF, Scene
 from vision.patches import Patches
 from vision.picture import Picture
 
@@ -52,37 +53,35 @@ class Labelling:
     @cached_property
     def _by_pixel(self) -> Array | None:
         """The trained classes' probabilities at the working size, if the model goes to pixels."""
-        stage = pixel_model(self.model)
+        stage = self.model.pixels if isinstance(self.model, NeuralCRF) else None
         if stage is None:
             return None
         return stage(self.picture, self.patches, self.patch_probabilities[:, self.trained])
 
 
-def pixel_model(model: Model) -> PixelModel | None:
-    return model.pixels if isinstance(model, NeuralCRF) else None
-
-
 def likeliest(probabilities: Array, shape: tuple[int, ...]) -> Array:
-    """Each pixel's best class at a larger size, enlarging only one class at a time."""
-    best: Array = probabilities.argmax(axis=2)
-    if best.shape == shape:
-        return best
-    found, strongest = np.zeros(shape, np.int16), np.zeros(shape, np.float32)
-    for label in np.flatnonzero(np.bincount(best.ravel())).tolist():
-        share = resized(probabilities[..., label, None], shape)[..., 0]
-        np.putmask(found, share > strongest, label)
-        np.maximum(strongest, share, out=strongest)
-    return found
+    """Each pixel's best class at a larger size."""
+    return _enlarged(probabilities.argmax(axis=2), lambda k: probabilities[..., k], shape)
 
 
 def enlarged_labels(labels: Array, shape: tuple[int, ...]) -> Array:
     """With smooth outlines in place of steps."""
+
+    def blurred(label: int) -> Array:
+        share: Array = (labels == label) * np.uint8(255)
+        return cv2.GaussianBlur(share, (3, 3), 0.6)
+
+    return _enlarged(labels, blurred, shape)
+
+
+def _enlarged(labels: Array, share_of: Callable[[int], Array], shape: tuple[int, ...]) -> Array:
+    """Enlarges one class's shares at a time, and keeps the strongest."""
     if labels.shape == shape:
         return labels
-    found, strongest = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
-    for label in np.unique(labels).tolist():
-        share = cv2.GaussianBlur((labels == label) * np.uint8(255), (3, 3), 0.6)
-        share = cv2.resize(share, shape[::-1], interpolation=cv2.INTER_LINEAR)
+    first, *others = np.flatnonzero(np.bincount(labels.ravel())).tolist()
+    found, strongest = np.full(shape, first, np.int16), resized(share_of(first)[..., None], shape)
+    for label in others:
+        share = resized(share_of(label)[..., None], shape)
         np.putmask(found, share > strongest, label)
         np.maximum(strongest, share, out=strongest)
     return found

@@ -1,10 +1,8 @@
 """Learns from labelled images to label every pixel of new ones."""
 
-import copy
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,19 +12,20 @@ from vision._types import Array, FilePath
 from vision.datasets import Legend, Masks
 from vision.descriptors import Descriptor
 from vision.errors import VisionError
+from vision.fitting import fitted_model, with_suited_resolution
 from vision.frontend import FrontEnd
-from vision.jobs import Item, for_each, items_of, one_blas_thread
+from vision.jobs import Item, for_each, items_of
 from vision.labelling import Labelling
-from vision.models import Model, NeuralCRF, PixelModel, Scene
+from vision.models import Model
 from vision.output import Scores, confusion
+from vision.pairs import Pair, pairs_of
 from vision.part import Part, check_fitted
-from vision.patches import Patcher, Patches, majority
+from vision.patches import Patcher, majority
 from vision.picture import checked_image
-from vision.resolution import N_EXAMPLES, AdaptiveSLIC, resized_mask, suited_area
+from vision.resolution import resized_mask
 from vision.structure import Structure
 
 T = TypeVar("T")
-_Reader = Callable[[Item, Item], tuple[Array, Array]]
 
 
 @dataclass(eq=False)
@@ -57,41 +56,20 @@ class Segmenter(Part):
         front_end, model = self._parts()
         if isinstance(masks, Masks):
             masks = masks.under(self.legend, self.ignore)
-        pictures, truths = _paired(images, masks)
-        is_indexed = isinstance(masks, Masks)
-        legend = (
-            masks.legend
-            if is_indexed
-            else Legend.of(self.legend, self.ignore, masks=map(Item.read, truths))
-        )
-        if not is_indexed:  # files were checked when they were paired
-            list(self._each(partial(_checked_pair, legend, False, keeps=False), pictures, truths))
-        read = partial(_checked_pair, legend, is_indexed)
-        front_end = self._suited(front_end, read, pictures, truths)
-        front_end = front_end.fitted(pictures, self.n_jobs, self.progress)
-        describe = partial(_training_scene, front_end, read, len(legend))
-        scenes, by_class = zip(
-            *self._each(describe, pictures, truths, title="describing"), strict=True
-        )
-        trained = _trainable_classes(np.concatenate(by_class), legend, isinstance(model, NeuralCRF))
-        counts = [
-            np.column_stack([own[:, trained], own.sum(axis=1) - own[:, trained].sum(axis=1)])
-            for own in by_class
-        ]
-        model = copy.deepcopy(model)
-        if isinstance(model, NeuralCRF):
-            with one_blas_thread():
-                held_out = model.fit_held_out(scenes, counts, self.progress, self.n_jobs)
-                if stage := model.pixels:
-                    sample = partial(_pixel_sample, front_end, read, stage, trained, len(scenes))
-                    samples = self._each(sample, pictures, truths, held_out, title="outlining")
-                    stage.fit(list(samples), self.n_jobs)
+            pairs = pairs_of(images, items_of(masks, "mask"), legend := masks.legend, True)
         else:
-            model.fit(scenes, counts, self.progress)
-        self.model_ = model
-        self.front_end_, self.legend_, self.trained_ = front_end, legend, trained
-        self.classes_ = np.arange(len(legend))
-        if legend.has_numbers and not is_indexed:
+            truths = items_of(masks, "mask")
+            legend = Legend.of(self.legend, self.ignore, masks=map(Item.read, truths))
+            pairs = pairs_of(images, truths, legend, False)
+            list(for_each(Pair.check, pairs, n_jobs=self.n_jobs))
+        front_end = with_suited_resolution(front_end, pairs, bool(self.most_pixels), self.n_jobs)
+        front_end = front_end.fitted([pair.image for pair in pairs], self.n_jobs, self.progress)
+        self.model_, self.trained_ = fitted_model(
+            model, front_end, pairs, self.n_jobs, self.progress
+        )
+        self.front_end_, self.legend_, self.classes_ = front_end, legend, np.arange(len(legend))
+        self.is_indexed_ = pairs[0].is_indexed or not legend.has_numbers
+        if not self.is_indexed_:
             self.classes_ = legend.encode(self.classes_).astype(int)
         return self
 
@@ -105,20 +83,15 @@ class Segmenter(Part):
 
     def evaluate(self, images: Any, masks: Any) -> Scores:
         """Accuracies and confusion matrices, over the labelled pixels and patches."""
-        legend, is_indexed = (
-            self._fitted().legend_,
-            np.array_equal(self.classes_, np.arange(len(self.classes_))),
-        )
+        matrices = self._each(self._confusions, self.paired(images, masks), "scoring")
+        return Scores(self.legend_.names, *reduce(np.add, matrices))
+
+    def paired(self, images: Any, masks: Any) -> list[Pair]:
+        """Masks in memory must number their classes as the training masks did."""
+        legend = self._fitted().legend_
         if isinstance(masks, Masks):
-            masks, is_indexed = masks.under(legend, None), True
-        elif legend.has_numbers and np.array_equal(
-            legend.encode(np.arange(len(legend))), self.classes_
-        ):
-            is_indexed = False
-        matrices = self._each(
-            partial(self._confusions, is_indexed), *_paired(images, masks), title="scoring"
-        )
-        return Scores(legend.names, *sum(matrices, np.zeros((2, len(legend), len(legend)), int)))
+            return pairs_of(images, items_of(masks.under(legend, None), "mask"), legend, True)
+        return pairs_of(images, items_of(masks, "mask"), legend, self.is_indexed_)
 
     def score(self, images: Any, masks: Any) -> float:
         """The share of the labelled pixels that are predicted right."""
@@ -135,9 +108,8 @@ class Segmenter(Part):
 
     def map(self, work: Callable[[Labelling], T], images: Any) -> Iterator[T]:
         """`work` on each image's `label`, in parallel, holding only a few images at a time."""
-        return self._each(
-            partial(self._fitted()._apply, work), items_of(images, "image"), title="labelling"
-        )
+        apply = partial(self._fitted()._apply, work)
+        return self._each(apply, items_of(images, "image"), "labelling")
 
     def save(self, path: FilePath) -> None:
         """Writes a file for `vision.load`. It holds numbers and text only."""
@@ -152,115 +124,31 @@ class Segmenter(Part):
 
     def _parts(self) -> tuple[FrontEnd, Model]:
         given = {name: getattr(self, name) for name in presets.Preset._fields}
-        parts = presets.preset(self.preset)._replace(
-            **{k: v for k, v in given.items() if v is not None}
+        changes = {name: part for name, part in given.items() if part is not None}
+        patches, descriptors, structure, model, area = presets.preset(self.preset)._replace(
+            **changes
         )
-        if not isinstance(parts.model, Model):
-            raise VisionError(f"expected a Model, not {parts.model!r}")
-        return FrontEnd(
-            parts.patches, parts.descriptors, parts.structure, parts.most_pixels
-        ), parts.model
+        if not isinstance(model, Model):
+            raise VisionError(f"expected a Model, not {model!r}")
+        return FrontEnd(patches, descriptors, structure, area), model
 
-    def _suited(
-        self, front_end: FrontEnd, read: _Reader, images: list[Item], masks: list[Item]
-    ) -> FrontEnd:
-        """With the resolution that the masks need, if its patches adapt."""
-        if not isinstance(front_end.patches, AdaptiveSLIC):
-            return front_end
-        step = -(-len(images) // N_EXAMPLES)
-        examples = list(self._each(read, images[::step], masks[::step]))
-        area = self.most_pixels or suited_area(examples, front_end.most_pixels)
-        patches = front_end.patches.suited(examples, area, len(images))
-        return replace(front_end, patches=patches, most_pixels=area)
-
-    def _each(
-        self, work: Callable[..., T], *columns: Sequence[Any], title: str | None = None
-    ) -> Iterator[T]:
-        return for_each(
-            work, *columns, n_jobs=self.n_jobs, progress=title if self.progress else None
-        )
+    def _each(self, work: Callable[[Any], T], items: Sequence[Any], title: str) -> Iterator[T]:
+        return for_each(work, items, n_jobs=self.n_jobs, progress=self.progress and title)
 
     def _apply(self, work: Callable[[Labelling], T], image: Item) -> T:
         return work(self.label(image.read(), image.name))
 
-    def _confusions(self, is_indexed: bool, image: Item, mask: Item) -> Array:
-        array, truth = _checked_pair(self.legend_, is_indexed, image, mask)
-        found, n = self.label(array, image.name), len(self.legend_)
-        labels = found.labels()
-        wanted, given = (majority(_class_counts(found.patches, own, n)) for own in (truth, labels))
+    def _confusions(self, pair: Pair) -> Array:
+        array, truth = pair.read()
+        found, n = self.label(array, pair.image.name), len(self.legend_)
+        labels, patches = found.labels(), found.patches
+        wanted, given = (
+            majority(patches.class_counts(resized_mask(own, found.picture.shape), n))
+            for own in (truth, labels)
+        )
         return np.array([confusion(truth, labels, n), confusion(wanted, given, n)])
 
 
-def _paired(images: Any, masks: Any) -> tuple[list[Item], list[Item]]:
-    pictures, truths = items_of(images, "image"), items_of(masks, "mask")
-    if not 0 < len(pictures) == len(truths):
-        raise VisionError(f"there are {len(pictures)} images and {len(truths)} masks")
-    return pictures, truths
-
-
-def _checked_pair(
-    legend: Legend, is_indexed: bool, image: Item, mask: Item, keeps: bool = True
-) -> Any:
-    array, truth = checked_image(image.read(), image.name), mask.read()
-    truth = (
-        legend.checked(truth)
-        if is_indexed and np.ndim(truth) == 2
-        else legend.decode(truth, mask.name)
-    )
-    if truth.shape != array.shape[:2]:
-        raise VisionError(
-            f"{mask.name} has shape {truth.shape}, but {image.name} has {array.shape[:2]}"
-        )
-    return (array, truth) if keeps else None
-
-
-def _training_scene(
-    front_end: FrontEnd, read: _Reader, n_classes: int, image: Item, mask: Item
-) -> tuple[Scene, Array]:
-    array, truth = read(image, mask)
-    scene, patches = front_end.scene(front_end.picture(array, image.name), image.name)
-    return scene, _class_counts(patches, truth, n_classes)
-
-
-def _pixel_sample(
-    front_end: FrontEnd,
-    read: _Reader,
-    stage: PixelModel,
-    trained: Array,
-    n_images: int,
-    image: Item,
-    mask: Item,
-    held_out: Array,
-) -> Any:
-    array, truth = read(image, mask)
-    picture = front_end.picture(array, image.name)
-    truth = resized_mask(truth, picture.shape)
-    columns = np.where(truth < 0, -1, np.searchsorted(trained, truth))
-    return stage.sample(picture, front_end.patches(picture), held_out, columns, n_images)
-
-
-def _class_counts(patches: Patches, mask: Array, n_classes: int) -> Array:
-    return patches.class_counts(resized_mask(mask, patches.labels.shape), n_classes)
-
-
-def _trainable_classes(counts: Array, legend: Legend, learns_shares: bool) -> Array:
-    """Those that are the commonest label of some patch, unless the model learns from shares."""
-    labelled = counts[:, :-1]
-    trained = np.unique(labelled.argmax(axis=1)[labelled.any(axis=1)])
-    if learns_shares:
-        trained = np.flatnonzero(labelled.any(axis=0))
-    if len(trained) == 0:
-        raise VisionError("the masks have no labelled pixels")
-    for lost in np.setdiff1d(np.flatnonzero(labelled.any(axis=0)), trained):
-        warnings.warn(
-            f"the class {legend.names[lost]!r} is too small to fill any patch, so it will never be "
-            "predicted; use more patches",
-            stacklevel=3,
-        )
-    return trained
-
-
 def _own_numbers(classes: Array, labelling: Labelling) -> Array:
-    return classes.astype(np.result_type(np.int16, np.min_scalar_type(classes.max()))).take(
-        labelling.labels()
-    )
+    dtype = np.result_type(np.int16, np.min_scalar_type(-np.abs(classes).max() - 1))
+    return classes.astype(dtype).take(labelling.labels())

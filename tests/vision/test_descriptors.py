@@ -349,7 +349,7 @@ def test_pickled_weights_are_never_loaded(tmp_path):
 
 def test_a_missing_torch_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(VisionError, match=r"fgraph-engine\[deep\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"\.\[deep\]"):
         Backbone(tmp_path)(NOISE, tiles(NOISE))
 
 

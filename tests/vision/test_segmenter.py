@@ -174,7 +174,7 @@ def test_files_of_format_version_1_open(name):
         ([IMAGES[0], IMAGES[1] * np.nan], MASKS[:2], "image 1 contains NaN"),
         ([IMAGES[0], np.zeros((48, 64, 5))], MASKS[:2], "channels"),
         (IMAGES[:1], [MASKS[0] * 0 - 1], "labelled pixels"),
-        (IMAGES[0], MASKS[0], "put a single image in a list"),
+        (IMAGES[0], MASKS[0], "put a single mask in a list"),
     ],
 )
 def test_bad_training_data_is_named(images, masks, message):

@@ -12,6 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fgraph.extras import needing
 from vision._types import Array
 from vision.descriptors.base import Descriptor
 from vision.descriptors.pooling import pool
@@ -107,13 +108,9 @@ def _as_map(state: Array, rows: int, columns: int) -> Array:
 
 @cache
 def _network(name: str, precision: str) -> _Network:
-    try:
+    with needing("deep"):
         import torch
         from transformers import AutoModel
-    except ImportError as error:
-        raise VisionError(
-            "Backbone needs torch and transformers: pip install 'fgraph-engine[deep]'"
-        ) from error
     if (os.path.isabs(name) or name.startswith(".")) and not os.path.isdir(name):
         raise VisionError(f"cannot load the backbone {name!r}: there is no such folder")
     try:

@@ -62,7 +62,7 @@ def details(picture: Picture) -> Grids:
 def textures(picture: Picture) -> Grids:
     """The filter bank's strengths, beside the colour."""
     strengths = picture.shared(filter_strengths)
-    colour = resized(balanced_colours(picture), strengths.shape[1:], cv2.INTER_AREA)
+    colour = resized(balanced_colours(picture), strengths.shape[1:])
     cells = np.dstack([strengths.transpose(1, 2, 0), colour * (6 * (3 / colour.shape[2]) ** 0.5)])
     turned = -np.arange(N_ORIENTATIONS) % N_ORIENTATIONS
     one_scale = np.concatenate([turned, N_ORIENTATIONS + turned, [2 * N_ORIENTATIONS]])

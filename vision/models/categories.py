@@ -112,7 +112,9 @@ class HiddenCategories(Part):
 
     def _samples(self, scenes: Sequence[Scene]) -> list[Any]:
         features = [self.standardiser_(scene.features) for scene in scenes]
-        return linked(list(map(self._likenesses, features)) if self.n_prototypes else features, scenes)
+        return linked(
+            list(map(self._likenesses, features)) if self.n_prototypes else features, scenes
+        )
 
     def _likenesses(self, rows: Array) -> Array:
         """Over an image they add up to the roots of its histogram, so a small region can be heard."""

@@ -126,7 +126,7 @@ class NeuralCRF(Model):
         weighted = (pixels * emphasis).astype(np.float32)
         chances = weighted.sum(axis=1, dtype=float)
         balanced = lessons._replace(shares=weighted / np.maximum(weighted.sum(1), 1e-9)[:, None])
-        root, title = np.count_nonzero(totals) ** 0.5, "learning" if progress else None
+        root, title = np.count_nonzero(totals) ** 0.5, progress and "learning"
         schedule = Schedule(
             self.n_hidden or 16 * int(np.clip(root / 10, 2, 16)),
             self.n_steps or int(np.clip(2.5 * root, 80, 1500)),

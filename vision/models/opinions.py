@@ -6,7 +6,7 @@ import numpy as np
 from joblib import parallel_config
 
 from vision._types import Array
-from vision.jobs import for_each
+from vision.jobs import Title, for_each
 from vision.models.network import Lessons, Network, Schedule, softmax
 from vision.models.training import folds
 
@@ -29,7 +29,7 @@ def cross_trained(
     fold_of: Array,
     schedule: Schedule,
     n_jobs: int | None,
-    progress: str | None = None,
+    progress: Title = False,
 ) -> list[Network]:
     """For each fold, a network that has not seen it, unless there is nothing else to see."""
     own = [chances * (fold_of != k) for k in range(fold_of.max() + 1)]

@@ -37,7 +37,7 @@ def _boundary_probability(picture: Picture) -> Array:
     if len(colour):
         colour_steepness = _steepness(colour)
         score += 0.15 * np.log(1 + colour_steepness) + 0.6 * _separation(colour, sigma=3, noise=2)
-        steepness = cv2.magnitude(steepness, colour_steepness)
+        steepness = np.sqrt(steepness**2 + colour_steepness**2)
     # The wide cues smear a boundary, so pixels beside a steeper one are damped.
     ridge = blurred(steepness, 0.7) + 0.3
     thinning = ridge / cv2.dilate(ridge, np.ones((5, 5), np.uint8))

@@ -23,6 +23,8 @@ class NearAverage:
         self._across, self._down = _links(colours, axis=1), _links(colours, axis=0)
 
     def apply_in_place(self, values: Array) -> None:
+        if values.shape[2] % _filters.CLASS_GROUP:
+            raise ValueError(f"the classes must be padded to a multiple of {_filters.CLASS_GROUP}")
         _filters.smooth(values, self._across, self._down)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from vision._types import Array
 from vision.errors import VisionError
+from vision.intensities import resized
 from vision.part import check_number
 from vision.picture import Picture, as_picture
 from vision.refinement import _filters
@@ -37,14 +38,14 @@ def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
     shape, colours = _working_shape(picture.shape, coarse.shape), _colours(picture)
     del picture
     small = np.atleast_3d(
-        cv2.bilateralFilter(_resized(colours, shape), 5, NOISE_COLOUR, NOISE_PIXELS)
+        cv2.bilateralFilter(resized(colours, shape), 5, NOISE_COLOUR, NOISE_PIXELS)
     )
-    prior = _resized(_padded(coarse), shape)
+    prior = resized(_padded(coarse), shape)
     support = _support(prior, small, strength)
     if shape == colours.shape[:2]:
         prior *= support
         return _normalised(np.ascontiguousarray(prior[..., : coarse.shape[2]]))
-    refined = _resized(coarse, colours.shape[:2])
+    refined = resized(coarse, colours.shape[:2])
     _filters.weigh_enlarged(refined, colours, _normalised(support), small, NEAR_COLOUR)
     return _normalised(refined)
 
@@ -52,7 +53,7 @@ def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
 def _softened(one_hot: Array, shape: tuple[int, int]) -> Array:
     """A hard mask leaves nothing to decide, so its borders are blurred."""
     cells = np.minimum(one_hot.shape[:2], -(-np.array(shape) // CELL))
-    return _resized(one_hot, tuple(cells.tolist()))
+    return resized(one_hot, tuple(cells.tolist()))
 
 
 def _support(prior: Array, colours: Array, strength: float) -> Array:
@@ -100,17 +101,6 @@ def _colours(picture: Picture) -> Array:
     axes = np.pad(axes, [(0, 0), (0, 3 - axes.shape[1])])
     components: Array = pixels @ (axes * 100 / n_channels**0.5).astype(np.float32)
     return components.reshape(*picture.shape, 3)
-
-
-def _resized(values: Array, shape: tuple[int, ...]) -> Array:
-    """A new array. OpenCV averages up to 4 channels at a time, and interpolates up to 128."""
-    is_smaller = shape[0] * shape[1] < values.shape[0] * values.shape[1]
-    method, step = (cv2.INTER_AREA, 4) if is_smaller else (cv2.INTER_LINEAR, 128)
-    parts = [
-        cv2.resize(values[..., k : k + step], shape[::-1], interpolation=method).reshape(*shape, -1)
-        for k in range(0, values.shape[2], step)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
 def _checked(probabilities: Any) -> Array:

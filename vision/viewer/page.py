@@ -9,15 +9,13 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-import numpy as np
-
 from fgraph.io.files import write_bytes
 from vision._types import FilePath
-from vision.datasets import Masks
 from vision.errors import VisionError
 from vision.jobs import Item, for_each, items_of
+from vision.pairs import Pair
 from vision.part import check_fitted
-from vision.segmenter import Segmenter, _checked_pair, _paired
+from vision.segmenter import Segmenter
 from vision.viewer.records import record_of
 
 MAX_IMAGES = 1000
@@ -48,20 +46,12 @@ def view(model: Segmenter, images: Any, masks: Any = None) -> Page:
     if not isinstance(model, Segmenter):
         raise VisionError(f"expected a Segmenter, not a {type(model).__name__}")
     check_fitted(model, "model_")
-    legend, is_indexed = model.legend_, True
-    if isinstance(masks, Masks):
-        masks = masks.under(legend, None)
-    elif legend.has_numbers:
-        is_indexed = not np.array_equal(legend.encode(np.arange(len(legend))), model.classes_)
-    columns = [items_of(images, "image")] if masks is None else _paired(images, masks)
-    if not 0 < len(columns[0]) <= MAX_IMAGES:
-        raise VisionError(f"a page shows 1 to {MAX_IMAGES} images, not {len(columns[0])}")
-    records = for_each(
-        partial(_record, model, is_indexed),
-        *columns,
-        n_jobs=model.n_jobs,
-        progress="labelling" if model.progress else None,
-    )
+    legend = model.legend_
+    items = items_of(images, "image") if masks is None else model.paired(images, masks)
+    if not 0 < len(items) <= MAX_IMAGES:
+        raise VisionError(f"a page shows 1 to {MAX_IMAGES} images, not {len(items)}")
+    title = model.progress and "labelling"
+    records = for_each(partial(_record, model), items, n_jobs=model.n_jobs, progress=title)
     data = {"names": legend.names, "colours": legend.colours, "images": list(records)}
     return Page(
         Template(_source("page.html")).substitute(
@@ -72,15 +62,10 @@ def view(model: Segmenter, images: Any, masks: Any = None) -> Page:
     )
 
 
-def _record(
-    model: Segmenter, is_indexed: bool, image: Item, mask: Item | None = None
-) -> dict[str, Any]:
-    array, truth = (
-        (image.read(), None)
-        if mask is None
-        else _checked_pair(model.legend_, is_indexed, image, mask)
-    )
-    return {"name": Path(image.name).name} | record_of(model.label(array, image.name), truth)
+def _record(model: Segmenter, item: Item | Pair) -> dict[str, Any]:
+    name = item.image.name if isinstance(item, Pair) else item.name
+    array, truth = item.read() if isinstance(item, Pair) else (item.read(), None)
+    return {"name": Path(name).name} | record_of(model.label(array, name), truth)
 
 
 def _source(name: str) -> str:
