@@ -28,6 +28,6 @@ def test_every_compiled_module_and_the_viewers_files_are_there():
 )
 @pytest.mark.end_to_end
 def test_a_missing_extra_is_named(missing, extra, code):
-    script = f"import sys; sys.modules[{missing!r}] = None; {code}"
+    script = f"import sys, scipy.stats; sys.modules[{missing!r}] = None; {code}"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert f"pip install '.[{extra}]'" in run.stderr.splitlines()[-1]

@@ -87,7 +87,8 @@ def thread_map(n_items: int, threads: int | None) -> Iterator[tuple[Callable[...
     """A parallel `map`, and the threads that are left for each item."""
     check_threads(threads)
     threads = threads or cores()
-    with _libraries().limit(limits=1 if n_items > 1 else threads, user_api="blas"):
+    # Threads slow BLAS down at these sizes, and would change how it rounds.
+    with _libraries().limit(limits=1, user_api="blas"):
         if min(n_items, threads) < 2:
             yield map, threads
             return

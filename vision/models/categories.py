@@ -117,7 +117,7 @@ class HiddenCategories(Part):
         )
 
     def _likenesses(self, rows: Array) -> Array:
-        """Over an image they add up to the roots of its histogram, so a small region can be heard."""
+        """Over an image they add up to the roots of its histogram, so a small region is heard."""
         closeness = 2 * rows @ self.prototypes_.T - np.square(self.prototypes_).sum(axis=1)
         shares = softmax(closeness / (_SOFTNESS * rows.shape[1]), axis=1)
         scaled: Array = shares * np.sqrt(self.n_prototypes / 2 / (shares.mean(axis=0) + 1e-9))
