@@ -9,7 +9,7 @@ TOOLS := $(VENV)/tools
 PUBLIC := fgraph fgraph.learn fgraph.interop.torch fgraph.io.archive fgraph.io.files vision \
     $(addprefix vision.,datasets descriptors models output patches structure)
 
-.PHONY: demo test test-checked test-package lint reference clean
+.PHONY: demo test test-checked lint reference clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/stereo.py -o stereo.png
@@ -18,23 +18,16 @@ demo: $(INSTALLED)
 test: $(TOOLS)
 	$(BIN)/python -m pytest -q -n auto
 
-# The kernels' tests on a copy built with bounds checks. Needs gcc's sanitizers, so Linux.
+# Builds the sdist, a wheel from it with bounds checks, and tests that away from the sources.
+# Needs gcc's sanitizers, so Linux.
 test-checked: $(TOOLS)
-	mkdir -p build/checked
-	tar c --exclude='*.so' bindings fgraph vision tests *.md LICENSE setup.py pyproject.toml \
-	    | tar x -C build/checked
-	cd build/checked && FGRAPH_CHECKED=1 $(BIN)/python setup.py -q build_ext --inplace
-	cd build/checked && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
+	rm -rf build/checked
+	FGRAPH_CHECKED=1 $(BIN)/python -m build -q -n -x -o build/checked/dist .
+	$(BIN)/python -m pip install -q --no-deps --target build/checked/run build/checked/dist/*.whl
+	cp -r tests examples pyproject.toml build/checked/run
+	cd build/checked/run && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    $(BIN)/python -m pytest -q -n auto -m 'not end_to_end'
-
-# Builds the sdist, a wheel from it, and uses that wheel away from the sources.
-test-package: $(TOOLS)
-	rm -rf dist build/package
-	FGRAPH_PORTABLE_ONLY=1 $(BIN)/python -m build -q --no-isolation .
-	$(BIN)/python -m pip install -q --no-deps --target build/package dist/*.whl
-	cd build/package && $(BIN)/python -m pytest -q -p no:cacheprovider --import-mode=importlib \
-	    $(CURDIR)/tests/test_cli.py $(CURDIR)/tests/test_installed.py
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

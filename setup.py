@@ -1,7 +1,7 @@
 """Builds the Cython modules. The rest of the configuration is in pyproject.toml.
 
 FGRAPH_CHECKED=1 builds with bounds checks: Cython's, AddressSanitizer and UBSan.
-FGRAPH_PORTABLE_ONLY=1 leaves out the AVX2 and AVX-512 builds, which take most of the time.
+FGRAPH_BUILD_ONLY=baseline, avx2 or avx512 builds for that instruction set alone, which is quicker.
 """
 
 import os
@@ -24,9 +24,10 @@ INSTRUCTION_SETS = {"baseline": []}
 if (
     platform.machine().lower() in ("x86_64", "amd64")
     and "universal" not in sysconfig.get_platform()
-    and os.environ.get("FGRAPH_PORTABLE_ONLY") != "1"
 ):
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
+if ONLY := os.environ.get("FGRAPH_BUILD_ONLY"):
+    INSTRUCTION_SETS = {ONLY: INSTRUCTION_SETS[ONLY]}
 
 SANITIZER = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 FLAGS = ["-O1", "-g1"] if CHECKED else ["-O3", "-g0"]

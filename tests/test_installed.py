@@ -1,4 +1,4 @@
-"""What a wheel must hold beyond its Python files. It also runs against the built wheel."""
+"""What a wheel must hold beyond its Python files. `make test-checked` runs this on one."""
 
 import subprocess
 import sys

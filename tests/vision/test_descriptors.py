@@ -318,6 +318,7 @@ def tiny_network(kind):
 
 
 @pytest.mark.parametrize("kind", ["dinov2_with_registers", "vit", "resnet"])
+@pytest.mark.end_to_end
 def test_a_backbone_pools_its_networks_output(kind, tmp_path):
     network = tiny_network(kind)
     network.save_pretrained(tmp_path)

@@ -23,6 +23,8 @@ NAMES = [
 ]
 FILES = ['<b onclick="x">it\'s &amp; $style.png', "portrait.png"]
 
+pytestmark = pytest.mark.end_to_end
+
 
 def sample(seed, shape):
     rows, columns = np.indices(shape)
