@@ -176,9 +176,8 @@ class CRF(Estimator):
         return emphasis
 
     def _is_consistent(self) -> bool:
-        return super()._is_consistent() and 0 <= self._layout.n_states - len(
-            self.classes_
-        ) <= 1 <= len(self.classes_)
+        k = len(self.classes_)
+        return super()._is_consistent() and k > 0 and self._layout.n_states in (k, k + 1)
 
     def _decode(self, samples: Samples, solver: Solver | None) -> Array:
         return self._by_shard(samples, partial(self._solve, True, solver))

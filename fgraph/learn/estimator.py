@@ -1,7 +1,7 @@
 """What `CRF` and `HiddenCRF` share: options, the fit itself, their weights and their files."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -170,20 +170,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
 
 
-class Problem:
+class Problem(NamedTuple):
     """A checked training set. `shard(first, end)` returns what compiles those samples."""
 
-    def __init__(
-        self,
-        samples: Samples,
-        layout: Pairwise,
-        classes: Array,
-        start: Array,
-        work: Array,
-        shard: Callable[[int, int], Callable[[], Objective]],
-    ) -> None:
-        self.samples, self.layout, self.classes = samples, layout, classes
-        self.start, self.work, self.shard = start, work, shard
+    samples: Samples
+    layout: Pairwise
+    classes: Array
+    start: Array  # the first weights
+    work: Array  # per sample
+    shard: Callable[[int, int], Callable[[], Objective]]
 
 
 def load(path: FilePath) -> Any:

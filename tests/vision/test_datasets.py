@@ -27,6 +27,8 @@ RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 LABELS = np.arange(54).reshape(6, 9) // 5 % 3
 RED, GREEN, BLUE = PAINTS = (200, 0, 0), (0, 150, 0), (0, 0, 250)
 
+pytestmark = pytest.mark.end_to_end
+
 
 def save(path, pixels, palette=None, **options):
     path.parent.mkdir(exist_ok=True)

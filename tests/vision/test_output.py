@@ -20,6 +20,8 @@ LEGENDS = {
     "300 colours": Legend.of({f"c{i}": (i // 256, i % 256, 9) for i in range(300)}, ignore=0),
 }
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.mark.parametrize("legend", LEGENDS.values(), ids=LEGENDS)
 def test_written_labels_read_back_under_the_same_legend(legend, tmp_path):

@@ -20,6 +20,8 @@ from vision.descriptors import ColourAndArea
 from vision.models import PatchCRF
 from vision.patches import SLIC
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -1,6 +1,7 @@
 """Images and masks that are checked at once and read when needed."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -36,8 +37,8 @@ class _Files(Sequence[Array]):
             return self._read(int(index))
         return self._take(np.arange(len(self))[index].tolist())
 
-    def _read(self, index: int) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self, index: int) -> Array: ...
 
     def _take(self, indices: list[int]) -> Self:
         return type(self)(tuple(self.paths[index] for index in indices))
