@@ -94,7 +94,7 @@ def _measure(workload_name, contender_name):
     workload = WORKLOADS[workload_name]
     contender = next(c for c in workload.contenders if c.name == contender_name)
     warnings.simplefilter("ignore", FutureWarning)
-    for module in contender.needs:
+    for module in ("fgraph.inference", *contender.needs):  # fgraph defers this import
         importlib.import_module(module)
     inputs = workload.inputs()
     with contextlib.suppress(OSError):
