@@ -170,6 +170,7 @@ def test_barren_variables_are_dropped_only_where_tables_allow():
 
 
 @pytest.mark.filterwarnings("ignore::fgraph.ConvergenceWarning")
+@pytest.mark.end_to_end
 def test_the_default_is_exact_component_by_component():
     spec = random_loopy(np.random.default_rng(1), 2.0)
     g, n_factors = spec.graph, spec.graph.n_factors

@@ -271,6 +271,7 @@ def test_zero_coupling_leaves_the_unaries(solver):
 
 @pytest.mark.parametrize("schedule", [*SCHEDULES, fg.Layers([range(0, 3000, 7)], "sequential")])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.end_to_end
 def test_threads_and_repeats_give_identical_bits(schedule, dtype):
     g, x = grid((150, 160), 20, shared=True)
     options = {"solver": fg.BP(schedule, tol=0, max_iter=2), "dtype": dtype}

@@ -64,6 +64,7 @@ def test_the_gradient_is_right_on_graphs_with_loops():
 
 
 @pytest.mark.parametrize("n_categories", [1, 3, 8])
+@pytest.mark.end_to_end
 def test_it_learns_from_graph_labels_alone(n_categories):
     X, y, _ = tagged_chains(np.random.default_rng(2), 240, n_categories)
     model = HiddenCRF().fit(X[:160], y[:160])

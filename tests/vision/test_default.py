@@ -87,6 +87,7 @@ def test_labels_are_the_likeliest_classes_at_any_shape(fitted, shape):
         (13, 12, 1e4, "f8"),
     ],
 )
+@pytest.mark.end_to_end
 def test_any_one_channel_can_tell_the_classes(channels, telling, scale, dtype):
     images, masks = discs(4, channels, telling)
     images = [(image * scale).astype(dtype) for image in images]

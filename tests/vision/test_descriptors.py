@@ -340,6 +340,7 @@ def test_a_backbone_pools_its_networks_output(kind, tmp_path):
         Backbone(tmp_path, size=64, layers=(9,))(image, patches)
 
 
+@pytest.mark.end_to_end
 def test_pickled_weights_are_never_loaded(tmp_path):
     network = tiny_network("vit")
     network.config.save_pretrained(tmp_path)

@@ -70,6 +70,7 @@ def test_any_image_is_covered_by_the_same_connected_patches_every_time(patcher, 
 
 @pytest.mark.parametrize("patcher", [SLIC, NormalisedCuts])
 @pytest.mark.parametrize("n", [1, 7, 300, 2000])
+@pytest.mark.end_to_end
 def test_the_count_is_close_to_that_asked(patcher, n):
     assert 0.85 * n <= patcher(n)(PHOTO).count <= n
 
