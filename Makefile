@@ -51,5 +51,5 @@ $(INSTALLED): pyproject.toml setup.py $(CYTHON) fgraph/core/simd.h
 
 # By name, so that the build above is kept. This brings PyTorch, which the demo does without.
 $(TOOLS): $(INSTALLED)
-	$(BIN)/python -m pip install -q 'fgraph-engine[dev]'
+	$(BIN)/python -m pip install -q --no-compile 'fgraph-engine[dev]'
 	touch $@
