@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from vision._types import Array
-from vision.errors import VisionError
 from vision.part import Part
 from vision.patches import Patches
-from vision.picture import Picture, as_picture
+from vision.patches.base import matched
+from vision.picture import Picture
 
 
 class Reach(IntEnum):
@@ -33,11 +33,11 @@ class Descriptor(Part, ABC):
         pairs = zip(images, all_patches, strict=True)
         # BLAS rounds differently on more threads, and clustering magnifies that.
         with threadpool_limits(1, "blas"):
-            self.learn([self.sample(*_matched(*pair), len(all_patches), rng) for pair in pairs])
+            self.learn([self.sample(*matched(*pair), len(all_patches), rng) for pair in pairs])
         return self
 
     def __call__(self, image: Any, patches: Patches) -> Array:
-        return self.describe(*_matched(image, patches))
+        return self.describe(*matched(image, patches))
 
     def sample(
         self, picture: Picture, patches: Patches, n_images: int, rng: np.random.Generator
@@ -55,12 +55,3 @@ class Descriptor(Part, ABC):
     @abstractmethod
     def describe(self, picture: Picture, patches: Patches) -> Array:
         """Finite float32 shaped (patches, d). Must not change `self`."""
-
-
-def _matched(image: Any, patches: Patches) -> tuple[Picture, Patches]:
-    picture = as_picture(image)
-    if picture.shape != patches.labels.shape:
-        raise VisionError(
-            f"the image has shape {picture.shape}, but its patches {patches.labels.shape}"
-        )
-    return picture, patches

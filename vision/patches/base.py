@@ -126,6 +126,16 @@ class Patcher(Part, ABC):
     def divide(self, picture: Picture) -> Patches: ...
 
 
+def matched(image: Any, patches: Patches) -> tuple[Picture, Patches]:
+    """The image as a picture, once the patches are known to cover it."""
+    picture = as_picture(image)
+    if picture.shape != patches.labels.shape:
+        raise VisionError(
+            f"the image has shape {picture.shape}, but the patches cover {patches.labels.shape}"
+        )
+    return picture, patches
+
+
 def majority(counts: Array) -> Array:
     """Each patch's commonest class, from `class_counts`; -1 where unlabelled pixels are."""
     best = counts.argmax(axis=1)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
-from vision.errors import VisionError
 from vision.part import Part
 from vision.patches import Patches
-from vision.picture import Picture, as_picture
+from vision.patches.base import matched
+from vision.picture import Picture
 from vision.structure.hierarchy import Hierarchy
 
 
@@ -32,12 +32,7 @@ class Structure(Part, ABC):
     """Chooses which patches depend on each other."""
 
     def __call__(self, image: Any, patches: Patches) -> Links:
-        picture = as_picture(image)
-        if picture.shape != patches.labels.shape:
-            raise VisionError(
-                f"the image has shape {picture.shape}, but the patches cover {patches.labels.shape}"
-            )
-        return self.link(picture, patches)
+        return self.link(*matched(image, patches))
 
     @abstractmethod
     def link(self, picture: Picture, patches: Patches) -> Links: ...
