@@ -13,6 +13,8 @@ include "fgraph/core/orders.pxi"
 include "fgraph/core/reduction.pxi"
 include "fgraph/core/clusters.pxi"
 
+cdef double INPUTS_PER_ENTRY = 6  # reading this many costs as much as the rest of an entry's work
+
 
 cdef class Reduced:
     """What is left after evidence, zeros and, if `asked` marks the variables needed, barren ones.
@@ -132,6 +134,7 @@ cdef class CompiledTree:
     cdef object schedule
     cdef readonly object variables
     cdef readonly i64 n_clusters, kept_size, stacked_size, most_children, entries
+    cdef readonly double work  # the entries, weighted up where a cluster has very many inputs
 
     def __init__(self, structure, Reduced reduced, size, active, order, double limit=INFINITY):
         """Under a `limit` on a cluster's entries, buckets split into mini-buckets."""
@@ -139,8 +142,8 @@ cdef class CompiledTree:
         cdef TreeBuilder* b = &self.builder
         cdef Structure s
         read_structure(structure, &s)
-        cdef i64 i, n = len(order)
-        cdef i64 most = n + (s.scope_start[s.n_factors] if limit < INFINITY else 0)
+        cdef i64 i, entries, n = len(order)
+        cdef i64 most = n + (s.scope_start[s.n_factors] if limit < INFINITY else n + s.n_factors)
         cdef i64 n_items = s.n_factors + most
         clusters, items = new_records(most, sizeof(Cluster)), new_ints(n_items + s.n_factors)
         self.arrays, self.address = (clusters, items, reduced, size), <size_t>c
@@ -164,7 +167,9 @@ cdef class CompiledTree:
         cdef i32* owners = ints(self.variables)
         for i in range(c.n_clusters):
             owners[i] = c.clusters[i].variable
-            self.entries += c.clusters[i].separator * c.size[owners[i]]
+            entries = c.clusters[i].separator * c.clusters[i].n_states
+            self.entries += entries
+            self.work += entries * max(1.0, c.clusters[i].n_inputs / INPUTS_PER_ENTRY)
         self.n_clusters, self.most_children = c.n_clusters, c.most_children
         self.kept_size, self.stacked_size = c.kept_size, c.stacked_size
 

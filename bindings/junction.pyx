@@ -38,7 +38,7 @@ cdef class Elimination:
         q.keeps_messages = q.marginals != NULL or q.states != NULL
         if q.states != NULL:
             q.n_assignments = outputs.states.shape[1]
-            q.draws_samples, q.seed = not q.maximise, settings.seed
+            q.seed = settings.seed
         crew.allocate, crew.owner = allocate, <void*>self.caller
         crew.n_threads = min(<int>settings.threads, <int>MAX_THREADS)
         crew.n_passes = crew.n_threads if settings.rows_in_parallel else 1
@@ -54,4 +54,4 @@ cdef class Elimination:
 
     def complete(self, states, i64 n_given, regrets):
         """Gives all but the first `n_given` variables of the descent their best states."""
-        descend(self.crew.passes, 0, 0, ints(states), n_given, NULL, doubles(regrets))
+        choose_best(self.crew.passes, 0, 0, ints(states), n_given, doubles(regrets))

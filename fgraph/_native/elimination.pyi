@@ -24,6 +24,7 @@ class CompiledTree:
     stacked_size: int
     most_children: int
     entries: int
+    work: float
     def __init__(
         self,
         structure: object,

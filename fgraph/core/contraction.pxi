@@ -16,8 +16,7 @@ cdef struct Scratch:
     double* peak
     double* total
     const double** sources  # per input
-    double* scores  # per state of one variable
-    i32* ranks  # per variable
+    double* scores  # per state of one variable, or of several cases of its separator
 
 
 cdef struct Contraction:
@@ -90,7 +89,7 @@ cdef inline void reduce_tile(
         for k in range(1, n_states):
             top = larger(top, load(tile + k * size + j * LANES))
         peak[j] = top
-    if maximise:
+    if maximise or n_states == 1:
         return
     if n_states == 2:
         for j in range(n):

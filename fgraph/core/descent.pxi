@@ -3,12 +3,18 @@
 
 from libc.math cimport exp
 
+cdef enum:
+    REMEMBERED_SCORES = 4096
+
+
+cdef inline i64 rank_in(const Question* q, const i32* states, i64 v) noexcept nogil:
+    return q.rank_of[q.structure.state_start[v] + states[v]]
+
 
 cdef void score_states(
-    const Passes* p, const Cluster* cluster, i64 row, const i32* states, const i32* ranks,
-    double* scores,
+    const Passes* p, const Cluster* cluster, i64 row, const i32* states, double* scores
 ) noexcept nogil:
-    """The inputs' sum for each state that is left. `ranks` are `states` among those left."""
+    """The inputs' sum for each state that is left."""
     cdef const Question* q = p.question
     cdef const Structure* s = &q.structure
     cdef const ClusterTree* tree = q.tree
@@ -37,7 +43,7 @@ cdef void score_states(
             child, stride = &tree.clusters[~item], p.n_rows
             table = message_at(p, child) + row
             for j in reversed(range(child.first_axis + 1, child.first_axis + child.n_axes)):
-                table += stride * ranks[tree.axes[j]]
+                table += stride * rank_in(q, states, tree.axes[j])
                 stride *= tree.size[tree.axes[j]]
             for k in range(n):
                 scores[k] += table[stride * k]
@@ -51,49 +57,78 @@ cdef inline i64 highest(const double* scores, i64 n) noexcept nogil:
     return best
 
 
-cdef inline i64 draw(double* scores, i64 n, double uniform) noexcept nogil:
-    cdef i64 k, best = highest(scores, n)
-    cdef double total = 0, peak = scores[best]
-    for k in range(n):
-        total += exp(scores[k] - peak)
-        scores[k] = total
-    for k in range(n):
-        if scores[k] > uniform * total:
-            return k
-    return best
-
-
-cdef void descend(
-    const Passes* p, int thread, i64 row, i32* states, i64 n_given, uint64_t* random,
-    double* regrets,
+cdef void choose_best(
+    const Passes* p, int thread, i64 row, i32* states, i64 n_given, double* regrets
 ) noexcept nogil:
     """Completes `states`, whose fixed variables and first `n_given` others are already set.
 
-    With `random` it draws a sample, and otherwise takes the best. `regrets`, unless NULL, gets
-    what each other state of the later variables would lose, at the place of that state.
+    `regrets`, unless NULL, gets what each other state of the later variables would lose.
     """
     cdef const ClusterTree* tree = p.question.tree
     cdef const Cluster* cluster
     cdef const i32* left
     cdef double* scores = p.job.scratch[thread].scores
-    cdef i32* ranks = p.job.scratch[thread].ranks
-    cdef i64 i, k, v, first
-    for i in range(tree.n_clusters):
-        cluster = &tree.clusters[tree.n_clusters - 1 - i]
-        v, first = cluster.variable, p.question.structure.state_start[cluster.variable]
-        left = tree.state_map + first
-        if i < n_given:
-            ranks[v] = 0
-            while left[ranks[v]] != states[v]:
-                ranks[v] += 1
+    cdef i64 c, k, best, first
+    for c in reversed(range(tree.n_clusters)):
+        cluster = &tree.clusters[c]
+        n_given -= not is_presum(cluster)
+        if n_given >= 0 or is_presum(cluster):
             continue
-        score_states(p, cluster, row, states, ranks, scores)
-        if random == NULL:
-            ranks[v] = highest(scores, tree.size[v])
-        else:
-            scale(scores, tree.size[v], 1 / weight_of(p.question, cluster))
-            ranks[v] = draw(scores, tree.size[v], random_unit(random))
-        states[v] = left[ranks[v]]
-        for k in range(tree.size[v] if regrets != NULL else 0):
-            if k != ranks[v]:
-                regrets[first + left[k]] = scores[ranks[v]] - scores[k]
+        score_states(p, cluster, row, states, scores)
+        first = p.question.structure.state_start[cluster.variable]
+        best, left = highest(scores, cluster.n_states), tree.state_map + first
+        states[cluster.variable] = left[best]
+        for k in range(cluster.n_states if regrets != NULL else 0):
+            if k != best:
+                regrets[first + left[k]] = scores[best] - scores[k]
+
+
+cdef inline void to_cumulative(double* scores, i64 n, double temperature) noexcept nogil:
+    cdef double total = 0, peak = scores[highest(scores, n)]
+    cdef i64 k
+    for k in range(n):
+        total += exp((scores[k] - peak) / temperature)
+        scores[k] = total
+
+
+cdef void draw_variable(
+    const Passes* p, const Cluster* cluster, double* remembered, i64 row, i32* states,
+    uint64_t* randoms, i64 n_samples,
+) noexcept nogil:
+    """Samples that agree on a small separator share one distribution."""
+    cdef const Question* q = p.question
+    cdef const i32* axes = q.tree.axes + cluster.first_axis
+    cdef const i32* left = q.tree.state_map + q.structure.state_start[cluster.variable]
+    cdef i64 i, k, case, rank, n = cluster.n_states
+    cdef bint remembers = cluster.separator <= min(REMEMBERED_SCORES // n, 8 * (n_samples - 1))
+    cdef double* sums
+    cdef double target
+    for case in range(cluster.separator if remembers else 0):
+        remembered[case * n] = -1
+    for i in range(n_samples):
+        case = 0
+        for k in range(cluster.n_axes if remembers else 0):
+            case = case * q.tree.size[axes[k]] + rank_in(q, states, axes[k])
+        sums = remembered + case * n
+        if not remembers or sums[0] < 0:
+            score_states(p, cluster, row, states, sums)
+            to_cumulative(sums, n, weight_of(q, cluster))
+        target, rank = random_unit(randoms + i) * sums[n - 1], 0
+        for k in range(n - 1):
+            rank += sums[k] <= target
+        states[cluster.variable] = left[rank]
+        states += q.structure.n_variables
+
+
+cdef void draw_samples(
+    const Passes* p, int thread, i64 row, i32* states, uint64_t* randoms, i64 n_samples
+) noexcept nogil:
+    """Completes consecutive assignments, whose fixed variables are already set."""
+    cdef const ClusterTree* tree = p.question.tree
+    cdef double* scores = p.job.scratch[thread].scores
+    cdef i64 c
+    for c in reversed(range(tree.n_clusters)):
+        if not is_presum(&tree.clusters[c]):
+            draw_variable(p, &tree.clusters[c], scores, row, states, randoms, n_samples)
+        if c % 1024 == 1023 and interrupted(p.question.watch, thread):
+            return

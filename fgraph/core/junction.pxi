@@ -27,7 +27,7 @@ cdef struct Question:
     const i64* factor_table_start  # per factor, -1 if unwanted; then the size of a row
     i32* states  # shaped (rows, assignments, variables)
     i64 n_assignments
-    bint draws_samples
+    i32* rank_of  # the inverse of the tree's `state_map`; set if there are assignments
     uint64_t seed
 
 
@@ -157,7 +157,7 @@ cdef void open_cluster(Passes* p, const Cluster* cluster) noexcept nogil:
                 next_view(p, job.inputs, &job.n_inputs), frame, message_at(p, child),
                 tree.axes + child.first_axis, child.n_axes,
             )
-    if tree.varies[cluster.variable]:
+    if tree.varies[cluster.variable] and not is_presum(cluster):
         for i in range(p.n_rows):
             for k in range(frame.size[0]):
                 p.row_mask[k * p.n_rows + i] = (
@@ -168,7 +168,7 @@ cdef void open_cluster(Passes* p, const Cluster* cluster) noexcept nogil:
 
 
 cdef inline bint must_stop(Passes* p, const Cluster* cluster) noexcept nogil:
-    cdef i64 entries = p.n_rows * cluster.separator * p.question.tree.size[cluster.variable]
+    cdef i64 entries = p.n_rows * cluster.separator * cluster.n_states
     p.entries_since_poll += 100 + entries
     if p.thread == 0:
         p.question.watch.updates += entries
@@ -231,7 +231,7 @@ cdef void distribute(Passes* p, const Cluster* cluster) noexcept nogil:
     )
     aim_at_targets(p, cluster)
     n_split = choose_splits(job)
-    own_axes[0] = cluster.variable
+    own_axes[0] = frame.variable[0]
     for i in range(1, n_split + 1):
         own_axes[i] = frame.variable[job.walk[i]]
     memset(p.own_marginal, 0, frame.size[0] * job.n_splits * p.n_rows * sizeof(double))
@@ -287,7 +287,8 @@ cdef void pass_down(Passes* p) noexcept nogil:
             hand_down(p, cluster, p.posteriors)
         open_cluster(p, cluster)
         distribute(p, cluster)
-        record_marginal(p, cluster)
+        if not is_presum(cluster):
+            record_marginal(p, cluster)
         posterior = p.posteriors
         for j in range(cluster.first_input, cluster.first_input + cluster.n_inputs):
             if tree.inputs[j] < 0:

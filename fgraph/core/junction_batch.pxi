@@ -1,7 +1,7 @@
 # Runs the passes over all the rows of a batch: side by side if there are enough, else in turn.
 
 cdef enum:
-    ASSIGNMENTS_PER_TASK = 256
+    ASSIGNMENTS_PER_TASK = 128
 
 
 cdef struct Crew:
@@ -17,6 +17,17 @@ cdef double* take_doubles(Crew* crew, i64 count) except NULL:
     return <double*>crew.allocate(crew.owner, (count + 2 * LANES) * sizeof(double))
 
 
+cdef int rank_states(Crew* crew) except -1:
+    cdef Question* q = &crew.question
+    cdef const i64* start = q.structure.state_start
+    cdef i64 v, k
+    q.rank_of = <i32*>crew.allocate(crew.owner, start[q.structure.n_variables] * sizeof(i32))
+    for v in range(q.structure.n_variables):
+        for k in range(q.tree.size[v]):
+            q.rank_of[start[v] + q.tree.state_map[start[v] + k]] = k
+    return 0
+
+
 cdef int allocate_passes(Crew* crew) except -1:
     cdef const Question* q = &crew.question
     cdef const ClusterTree* tree = q.tree
@@ -27,7 +38,7 @@ cdef int allocate_passes(Crew* crew) except -1:
     cdef i64 last_rows = (q.n_rows - 1) % rows + 1, n = q.structure.n_variables
     for c in range(tree.n_clusters):
         cluster = &tree.clusters[c]
-        views, states = max(views, cluster.n_inputs + 3), max(states, tree.size[cluster.variable])
+        views, states = max(views, cluster.n_inputs + 3), max(states, cluster.n_states)
         for i in range(1 + (last_rows != rows)):
             frame_cluster(&frame, tree, &q.structure, cluster, last_rows if i else rows)
             block, runs = max(block, frame.block), max(runs, frame.block * (cluster.n_inputs + 3))
@@ -36,8 +47,9 @@ cdef int allocate_passes(Crew* crew) except -1:
         scratch[i].tile = take_doubles(crew, 2 * max(block, <i64>TILE))
         scratch[i].peak, scratch[i].total = take_doubles(crew, block), take_doubles(crew, block)
         scratch[i].sources = <const double**>take_doubles(crew, views)
-        scratch[i].scores = take_doubles(crew, states)
-        scratch[i].ranks = <i32*>crew.allocate(crew.owner, n * sizeof(i32))
+        scratch[i].scores = take_doubles(crew, max(states, <i64>REMEMBERED_SCORES))
+    if q.states != NULL:
+        rank_states(crew)
     crew.passes = <Passes*>crew.allocate(crew.owner, crew.n_passes * sizeof(Passes))
     memset(crew.passes, 0, crew.n_passes * sizeof(Passes))
     for i in range(crew.n_passes):
@@ -63,18 +75,26 @@ cdef void assign_states(void* argument, i64 task, int thread) noexcept nogil:
     """Each sample has a generator of its own, so none depends on how the work is shared."""
     cdef const Passes* p = <Passes*>argument
     cdef const Question* q = p.question
-    cdef i64 i, v, row, n = q.structure.n_variables, first = task * ASSIGNMENTS_PER_TASK
-    cdef uint64_t random
+    cdef i64 i, v, row, count, n = q.structure.n_variables, first = task * ASSIGNMENTS_PER_TASK
+    cdef i64 end = min(first + ASSIGNMENTS_PER_TASK, p.n_rows * q.n_assignments)
+    cdef uint64_t randoms[ASSIGNMENTS_PER_TASK]
     cdef i32* states
-    for i in range(first, min(first + ASSIGNMENTS_PER_TASK, p.n_rows * q.n_assignments)):
-        if i % 16 == 15 and interrupted(q.watch, thread):
-            return
-        row, random = i // q.n_assignments, q.seed + p.first_row * q.n_assignments + i
-        states = q.states + (p.first_row * q.n_assignments + i) * n
+    while first < end and not interrupted(q.watch, thread):
+        row = first // q.n_assignments
+        count = min(end, (row + 1) * q.n_assignments) - first
+        states = q.states + (p.first_row * q.n_assignments + first) * n
         for v in range(n):
             states[v] = p.fixed[v * p.n_rows + row] if q.tree.size[v] == 1 else 0
-        random = random_bits(&random)
-        descend(p, thread, row, states, 0, &random if q.draws_samples else NULL, NULL)
+        for i in range(count):
+            randoms[i] = q.seed + p.first_row * q.n_assignments + first + i
+            randoms[i] = random_bits(randoms + i)
+            if i:
+                memcpy(states + i * n, states, n * sizeof(i32))
+        if q.maximise:
+            choose_best(p, thread, row, states, 0, NULL)
+        else:
+            draw_samples(p, thread, row, states, randoms, count)
+        first += count
 
 
 cdef void solve_rows(void* argument, i64 chunk, int thread) noexcept nogil:

@@ -200,8 +200,11 @@ cdef inline i64 message_of(const Layout* layout, i64 edge) noexcept nogil:
 
 # The bucket of one variable: the factors and messages that are summed when it is eliminated. Under
 # a limit on size, a bucket splits into several consecutive clusters, its mini-buckets.
+# A presum is a cluster that eliminates nothing: it adds up small inputs of a large bucket, which
+# then reads one table instead of many.
 cdef struct Cluster:
     i64 variable
+    i64 n_states  # of the variable that it eliminates; 1 for a presum
     i64 parent  # -1 for a root
     i64 first_axis  # of its separator, whose variables are sorted by when they are eliminated
     i64 n_axes
@@ -211,6 +214,10 @@ cdef struct Cluster:
     i64 kept_at  # where its message lies if all are kept, or if only the live ones are
     i64 stacked_at
     i64 states_at  # where it starts in an array over each cluster's variable's remaining states
+
+
+cdef inline bint is_presum(const Cluster* cluster) noexcept nogil:
+    return cluster.n_states == 1
 
 
 cdef struct ClusterTree:

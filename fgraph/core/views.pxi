@@ -6,7 +6,7 @@
 
 from libc.string cimport memcpy, memset
 
-from fgraph.core.types cimport Cluster, ClusterTree, Structure, Values, table_at
+from fgraph.core.types cimport Cluster, ClusterTree, Structure, Values, is_presum, table_at
 
 cdef enum:
     MOST_AXES = 48
@@ -38,7 +38,7 @@ cdef struct Frame:
 cdef void frame_cluster(
     Frame* frame, const ClusterTree* tree, const Structure* s, const Cluster* cluster, i64 n_rows
 ) noexcept nogil:
-    cdef i64 axis, v, room = max(TILE // min(tree.size[cluster.variable], 8), 1)
+    cdef i64 axis, v, room = max(TILE // min(cluster.n_states, 8), 1)
     room = min(room, max((1 << 20) // (cluster.n_inputs + 1), 1))
     frame.n_axes, frame.n_rows = cluster.n_axes + 1, n_rows
     for axis in range(frame.n_axes):
@@ -46,6 +46,8 @@ cdef void frame_cluster(
         frame.variable[axis], frame.size[axis] = v, tree.size[v]
         frame.states[axis] = tree.state_map + s.state_start[v]
         frame.is_whole[axis] = tree.size[v] == s.n_states[v]
+    if is_presum(cluster):
+        frame.variable[0], frame.size[0] = -1, 1
     frame.block, frame.n_outer = n_rows, frame.n_axes
     while frame.n_outer > 1 and (
         frame.block * frame.size[frame.n_outer - 1] <= room or frame.block < min(room, 16)

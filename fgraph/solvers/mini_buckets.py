@@ -160,7 +160,7 @@ class Refinement:
             size *= 2
             larger = self.elimination(size)
             is_whole = larger.tree.n_clusters == len(larger.selection.order)
-            seconds = fit.seconds_per_entry * larger.tree.entries * (2 if is_whole else passes)
+            seconds = fit.seconds_per_entry * larger.tree.work * (2 if is_whole else passes)
             if seconds > budget.left or 2 * larger.memory(True) > half_of_memory():
                 break
             best = larger
@@ -173,7 +173,7 @@ class Refinement:
     def fit(self, elimination: Elimination, budget: Budget, share: float) -> Fit:
         """Passes until the copies agree, or until a share of the budget is gone."""
         tree, stop_at = elimination.tree, budget.spent + share * budget.left
-        estimate = _SECONDS_PER_PASS + _SECONDS_PER_ENTRY * tree.entries
+        estimate = _SECONDS_PER_PASS + _SECONDS_PER_ENTRY * tree.work
         estimate += _SECONDS_PER_CLUSTER * tree.n_clusters
         copies = (WeightedCopies if self.bounds else BetheCopies)(elimination)
         started = budget.spent
@@ -201,7 +201,7 @@ class Refinement:
             copies.update()
             outputs.totals[:] = self.plan.reduced.dropped_log.sum()
             elimination.kernel.run()
-        rate = min(pace / max(tree.entries, 1), 4 * _SECONDS_PER_ENTRY)  # overheads do not grow
+        rate = min(pace / max(tree.work, 1), 4 * _SECONDS_PER_ENTRY)  # overheads do not grow
         return Fit(
             elimination.selection,
             copies.weights,

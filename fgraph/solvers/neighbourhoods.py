@@ -64,7 +64,7 @@ class Neighbourhoods:
         reduced.state_map[structure.state_start[:-1][size == 1]] = states[size == 1]
         plan = ExactPlan(model, Lowered(model), reduced, NO_ORDERS, temperature == 0)
         elimination = Elimination(plan, Selection(size, reduced.active, order))
-        weights = np.full(len(order), temperature) if temperature else None
+        weights = np.full(elimination.tree.n_clusters, temperature) if temperature else None
         found = elimination.run(1, n_assignments=1, seed=seed, weights=weights).states
         assert found is not None
         self.seconds = (
