@@ -16,6 +16,7 @@ cdef class Local:
     cdef Values values
     cdef Neighbours z
     cdef uint64_t random
+    cdef i64 most_states
     cdef object model
 
     def __init__(self, model, uint64_t seed=0):
@@ -25,22 +26,31 @@ cdef class Local:
         read_values(model.values, model.allowed, &self.values)
         z.structure, z.values, z.watch = &self.structure, &self.values, &self.caller.watch
         open_incidence(&z.incidence, z.structure, None, self.caller)
-        most_states = model.structure.n_states.max(initial=0)
-        z.scores = <double*>allocate(<void*>self.caller, most_states * sizeof(double))
-
-    def gibbs(self, states, temperatures, double lowest=-INFINITY, marginals=None, samples=None):
-        """A sweep per temperature, in place. `samples`, if given, gets the states after each."""
-        cdef i32* present = ints(states)
-        cdef i32* kept = ints(samples)
-        cdef const double* heat = doubles(temperatures)
-        cdef double* sums = doubles(marginals)
-        cdef i64 i, v, n_sweeps = len(temperatures), n = self.structure.n_variables
+        self.most_states = model.structure.n_states.max(initial=0) + 16  # and a cache line or two
+        z.scores = <double*>allocate(<void*>self.caller, self.most_states * sizeof(double))
+        cdef i64 n_links = len(model.structure.scope) + LINKS_AHEAD
+        z.links = <Link*>allocate(<void*>self.caller, n_links * sizeof(Link))
         with nogil:
-            for i in range(n_sweeps):
-                if not interrupted(self.z.watch, 0):
-                    gibbs_sweep(&self.z, present, heat[i], lowest, &self.random, sums)
-                for v in range(n if kept != NULL else 0):
-                    kept[i * n + v] = present[v]
+            link_factors(z)
+
+    def gibbs(
+        self, states, temperatures, double lowest=-INFINITY, marginals=None, samples=None,
+        int threads=1,
+    ):
+        """A sweep per temperature, in place, of one chain or of one per row of `states`."""
+        cdef i64 i, n_chains = len(states) if states.ndim == 2 else 1
+        cdef Team team
+        scores, randoms = new_doubles(n_chains * self.most_states), new_longs(n_chains)
+        cdef Chains chains = Chains(
+            &self.z, self.most_states, doubles(scores), <uint64_t*>longs(randoms), ints(states),
+            doubles(marginals), ints(samples), doubles(temperatures), len(temperatures), lowest,
+        )
+        with nogil:
+            for i in range(n_chains):
+                chains.randoms[i] = random_bits(&self.random)
+            start_team(&team, self.z.watch, min(threads, n_chains))
+            share_tasks(&team, run_chain, &chains, n_chains)
+            dismiss_team(&team)
         self.caller.finish()
 
     def mean_field(self, q):

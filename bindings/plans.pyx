@@ -24,6 +24,7 @@ cdef class CompiledLayout(Compiled):
     cdef Layout c
     cdef readonly object lead, merged_kind, factor_node, node_factor, edge_variable
     cdef readonly i64 n_merged, n_nodes, n_edges, message_size, work
+    cdef object known_first_edges
 
     def __init__(self, structure):
         cdef Layout* c = &self.c
@@ -85,7 +86,9 @@ cdef class CompiledLayout(Compiled):
 
     def first_edges(self):
         """The edge on the first axis of each node."""
-        result = new_ints(self.n_nodes)
+        if self.known_first_edges is not None:
+            return self.known_first_edges
+        result = self.known_first_edges = new_ints(self.n_nodes)
         cdef i32* edges = ints(result)
         cdef const Group* group
         cdef i64 g, i
@@ -178,6 +181,11 @@ cdef class CompiledOrdering(Compiled):
 cdef class CompiledProgram(Compiled):
     cdef Program c
     cdef Writer writer
+
+    @property
+    def width(self):
+        """The mean number of nodes or variables in a step."""
+        return self.c.n_items / <double>max(self.c.n_steps, 1)
 
     cdef open(self, CompiledLayout layout, i64 most_items, i64 n_phases):
         """Makes room for the worst case. Pages that stay untouched cost nothing."""

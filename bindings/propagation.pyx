@@ -70,8 +70,9 @@ cdef int open_batch(Batch* batch, Caller caller, state, int threads) except -1:
     batch.problem.index = <const TableIndex*>address_of(state.tables)
     read_values(state.values, state.model.allowed, &batch.values)
     read_values(state.model.values, state.model.allowed, &batch.given_values)
-    batch.messages, batch.beliefs = reals(state.messages), reals(state.beliefs)
-    batch.scaled = flags(state.scaled)
+    if len(state.scaled):
+        batch.messages, batch.beliefs = reals(state.messages), reals(state.beliefs)
+        batch.scaled = flags(state.scaled)
     return 0
 
 

@@ -1,6 +1,6 @@
 """Array primitives for building graphs, with little fixed cost."""
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fgraph.core.types cimport TABLE_KIND, Kind
 
@@ -12,6 +12,10 @@ include "fgraph/core/storage.pxi"
 cdef enum:  # well within the limits that the general path checks
     QUICK_ARITY = 32
     QUICK_COUNT = 1 << 30
+
+cdef enum:
+    VERBATIM = -1  # beside the forms of a table
+    SMALL_INTEGERS = 256
 
 cdef dict FORMS = {
     "potentials": POTENTIALS, "log_potentials": LOG_POTENTIALS, "energies": ENERGIES
@@ -69,35 +73,42 @@ cdef class Column:
         self.extend_by_steps(1, value, 0)
 
 
-def append_table(builder, scope, cnp.ndarray table, str keyword):
-    """Adds one factor to a `Builder` in about a microsecond, and returns its id.
-
-    If anything is unusual or wrong it returns -1, and leaves the general path to deal with it.
-    """
-    cdef Column n_states = builder.n_states, data = builder.table_data, entries = builder.scope
-    cdef Column kind = builder.kind, table_start = builder.table_start
+cdef i64 read_scope(builder, scope, i32* ids, i32* sizes) except -2:
+    """Returns the arity, or -1 for anything unusual or wrong, which the general path deals with."""
+    cdef Column n_states = builder.n_states
     cdef dict id_of = builder.names.id_of
-    cdef i64 ids[QUICK_ARITY]
-    cdef i64 axis, other, arity = table.ndim, size = cnp.PyArray_SIZE(table)
-    if not isinstance(scope, (list, tuple, cnp.ndarray)) or len(scope) != arity:
+    cdef i64 axis, other
+    if not (isinstance(scope, (list, tuple)) or isinstance(scope, cnp.ndarray) and scope.ndim == 1):
         return -1
-    if arity > QUICK_ARITY or max(kind.size, entries.size) > QUICK_COUNT:
+    if len(scope) > QUICK_ARITY:
+        return -1
+    if max((<Column>builder.kind).size, (<Column>builder.scope).size) > QUICK_COUNT:
         return -1
     for axis, variable in enumerate(scope):
         if isinstance(variable, (str, tuple)):
             variable = id_of.get(variable, -1)
-        elif type(variable) is not int and not isinstance(variable, np.integer):
+        elif type(variable) is not int and not isinstance(variable, cnp.integer):
             return -1
         if not 0 <= variable < n_states.size:
             return -1
         ids[axis] = variable
-        if ints(n_states.buffer)[ids[axis]] != table.shape[axis]:
-            return -1
+        sizes[axis] = ints(n_states.buffer)[ids[axis]]
         for other in range(axis):
             if ids[other] == ids[axis]:
                 return -1
+    return len(scope)
+
+
+cdef i64 append_factor(
+    builder, const i32* ids, i64 arity, i64 kind, cnp.ndarray values, int form
+) except -2:
+    cdef Column data = builder.table_data, entries = builder.scope, kinds = builder.kind
+    cdef Column table_start = builder.table_start
+    cdef i64 axis, size = cnp.PyArray_SIZE(values)
     data.make_room(size)
-    if convert_to_logs(doubles(table), size, FORMS[keyword], doubles(data.buffer) + data.size) >= 0:
+    if form == VERBATIM:
+        memcpy(doubles(data.buffer) + data.size, doubles(values), size * sizeof(double))
+    elif convert_to_logs(doubles(values), size, form, doubles(data.buffer) + data.size) >= 0:
         return -1
     data.size += size
     (<Column>builder.table_of).append(table_start.size - 1)
@@ -105,8 +116,34 @@ def append_table(builder, scope, cnp.ndarray table, str keyword):
     for axis in range(arity):
         entries.append(ids[axis])
     (<Column>builder.scope_start).append(entries.size)
-    kind.append(TABLE_KIND)
-    return kind.size - 1
+    kinds.append(kind)
+    return kinds.size - 1
+
+
+def append_table(builder, scope, cnp.ndarray table, str keyword):
+    """Adds one factor to a `Builder` in about a microsecond; returns its id, or -1 if it cannot."""
+    cdef i32 ids[QUICK_ARITY]
+    cdef i32 sizes[QUICK_ARITY]
+    cdef i64 axis, arity = read_scope(builder, scope, ids, sizes)
+    if arity != table.ndim:
+        return -1
+    for axis in range(arity):
+        if sizes[axis] != table.shape[axis]:
+            return -1
+    return append_factor(builder, ids, arity, TABLE_KIND, table, FORMS[keyword])
+
+
+def append_structured(builder, scope, encode, scopes_type):
+    """The same for a structured factor."""
+    cdef i32 ids[QUICK_ARITY]
+    sizes, arities = new_ints(QUICK_ARITY), new_longs(1)
+    cdef i64 arity = read_scope(builder, scope, ids, ints(sizes))
+    if arity < 0:
+        return -1
+    longs(arities)[0] = arity
+    kind, values, _ = encode(scopes_type((), arities, sizes[:arity]))
+    number = builder.kinds.setdefault(kind, len(builder.kinds))
+    return append_factor(builder, ids, arity, number, as_type(values, cnp.NPY_FLOAT64), VERBATIM)
 
 
 def to_log_potentials(cnp.ndarray values, str keyword, out):
@@ -227,19 +264,29 @@ def observe(cnp.ndarray allowed, state_start, variables, states):
         )
 
 
-def factorize(column):
-    """A code per object (-1 for None and NaN), and the first row that has each code."""
-    cdef list items = column.tolist(), first_rows = []
+def factorize(cnp.ndarray column):
+    """A code per entry (-1 for None and NaN), and the first row that has each code."""
+    cdef list first_rows = []
     cdef dict code_of = {}
     cdef i64 row
-    result = new_ints(len(items))
+    cdef i32 known[SMALL_INTEGERS]  # numbers are mostly these, and need no Python object then
+    cdef bint is_small
+    memset(known, -1, sizeof(known))
+    result, is_numeric = new_ints(len(column)), column.dtype != object
+    as_numbers = as_type(column, cnp.NPY_FLOAT64) if is_numeric else None
+    cdef const double* numbers = doubles(as_numbers)
     cdef i32* codes = ints(result)
-    for row, item in enumerate(items):
-        if item is None or (isinstance(item, (float, np.floating)) and item != item):
-            codes[row] = -1
+    for row in range(len(column)):
+        is_small = numbers != NULL and 0 <= numbers[row] < SMALL_INTEGERS
+        is_small = is_small and numbers[row] == <int>numbers[row]
+        codes[row] = known[<int>numbers[row]] if is_small else -1
+        if codes[row] >= 0 or (numbers != NULL and numbers[row] != numbers[row]):
             continue
+        item = cnp.PyArray_GETITEM(column, cnp.PyArray_GETPTR1(column, row))
         if type(item) is str or type(item) is int:
             key = item
+        elif item is None or (isinstance(item, (float, cnp.floating)) and item != item):
+            continue
         else:  # True equals 1 but may name another state
             key = (type(item), item if type(item).__hash__ else row)
         code = code_of.get(key)
@@ -247,4 +294,6 @@ def factorize(column):
             code = code_of[key] = len(first_rows)
             first_rows.append(row)
         codes[row] = code
+        if is_small:
+            known[<int>numbers[row]] = code
     return result, first_rows

@@ -9,7 +9,7 @@ import numpy as np
 from fgraph._limits import MAX_COUNT, MAX_STATES, MAX_TABLE_ARITY, MAX_TOTAL_STATES
 from fgraph._model import NO_TABLES, Model, Structure, Tables, Values, common_shape
 from fgraph._names import Names, integer_array, is_integer
-from fgraph._native.storage import Column, append_table, find_repeat
+from fgraph._native.storage import Column, append_structured, append_table, find_repeat
 from fgraph._tables import GivenTable, is_shared
 from fgraph._types import Array, Name
 from fgraph.errors import FactorGraphError
@@ -42,6 +42,7 @@ class Builder:
         self.total_states = int(structure.state_start[-1])
         self.kinds = {kind: index for index, kind in enumerate(structure.kinds)}
         self.n_states = Column(structure.n_states)
+        self.state_start = Column(structure.state_start)
         self.scope_start = Column(structure.scope_start)
         self.scope = Column(structure.scope)
         self.kind = Column(structure.kind)
@@ -57,6 +58,7 @@ class Builder:
             self.scope.view(),
             self.kind.view(),
             tuple(self.kinds),
+            state_start=self.state_start.view(),
         )
         common = Tables(self.table_data.view(), self.table_start.view())
         values = Values(self.table_of.view(), common, self.base.values.per_row)
@@ -80,6 +82,7 @@ class Builder:
             names.states_of[variable] = state_names
         self.n_states.append(count)
         self.total_states += count
+        self.state_start.append(self.total_states)
         names.count += 1
         return variable
 
@@ -104,6 +107,10 @@ class Builder:
         if state_names is not None:
             self.names.states_of.update(dict.fromkeys(ids, state_names))
         self.n_states.extend(n)[:] = counts.ravel()
+        if counts.ndim:
+            self.state_start.extend(n)[:] = self.total_states + counts.cumsum(dtype=np.int64)
+        else:
+            self.state_start.extend_by_steps(n, self.total_states + int(counts), int(counts))
         self.total_states += total
         self.names.count += n
         return np.arange(ids.start, ids.stop).reshape(shape)
@@ -111,8 +118,10 @@ class Builder:
     def add_factor(self, scope: Any, values: GivenTable | Structured) -> int:
         if isinstance(values, GivenTable):
             factor = append_table(self, scope, values.array, values.keyword)
-            if factor >= 0:
-                return factor
+        else:
+            factor = append_structured(self, scope, values.encode, Scopes)
+        if factor >= 0:
+            return factor
         if isinstance(scope, str | set | frozenset) or not hasattr(scope, "__iter__"):
             raise FactorGraphError(f"a scope is a list of variables, not {scope!r}")
         return int(self.add_factors(np.array(list(map(self.names.id, scope)), np.intp), values))

@@ -104,9 +104,11 @@ def _copy_of_allowed(model: Model, rows: tuple[int, ...]) -> Array:
 
 def _column_states(structure: Structure, variable: int, column: Any) -> Array:
     """State indices, with -1 for unobserved. Each distinct value is looked up once."""
-    if hasattr(column, "isna"):  # pandas has several spellings of "missing"
+    dtype = getattr(column, "dtype", None)
+    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    if hasattr(column, "isna") and not is_numeric:  # pandas has several spellings of "missing"
         column = column.to_numpy(dtype=object, na_value=None)
-    column = np.asarray(column, dtype=object)
+    column = np.asarray(column, dtype=None if is_numeric else object)
     if column.ndim != 1:
         name = structure.names.label(variable)
         raise FactorGraphError(f"the column of variable {name!r} must be a list of states")
@@ -115,7 +117,7 @@ def _column_states(structure: Structure, variable: int, column: Any) -> Array:
     states = np.empty(len(first_rows), np.int32)
     for code, row in enumerate(first_rows):
         try:
-            states[code] = structure.names.state(variable, count, column[row])
+            states[code] = structure.names.state(variable, count, column.item(row))
         except FactorGraphError as error:
             raise FactorGraphError(f"row {row}: {error}") from None
     return np.append(states, np.int32(-1))[codes]

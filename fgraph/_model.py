@@ -48,10 +48,12 @@ class Structure:
         kind: Array,
         kinds: tuple[Kind, ...],
         parts: Parts | None = None,
+        state_start: Array | None = None,
     ) -> None:
         self.names = names
         self.n_states = n_states  # int32 per variable
-        self.state_start = storage.starts(n_states)  # of each variable in an array over all states
+        # Where each variable starts in an array over all states.
+        self.state_start = storage.starts(n_states) if state_start is None else state_start
         self.scope_start = scope_start  # int64 per factor, and the total
         self.scope = scope  # int32 variable ids
         self.kind = kind  # int32 per factor, indexing `kinds`
@@ -207,6 +209,20 @@ class Model(NamedTuple):
         if self.n_rows not in (None, n_rows):
             raise FactorGraphError(f"the graph is a batch of {self.n_rows} rows, not {n_rows}")
         return self._replace(n_rows=n_rows)
+
+    def take_rows(self, rows: Array) -> "Model":
+        values, allowed = self.values, self.allowed
+        if values.per_row.count:
+            per_row = values.per_row._replace(data=values.per_row.data[rows])
+            values = Values(values.table_of, values.common, per_row)
+        if allowed is not None and allowed.ndim == 2:
+            allowed = allowed[rows]
+        return self._replace(values=values, allowed=allowed, n_rows=len(rows))
+
+    @property
+    def is_plain(self) -> bool:
+        """Neither a batch nor a union."""
+        return self.n_rows is None and self.structure.parts is None
 
     def log_tables(self, factors: Array) -> Array:
         """Full tables of factors of one kind and shape, with a row axis if they differ by row."""

@@ -107,12 +107,17 @@ class FactorGraph:
 
     @property
     def n_factors(self) -> int:
-        return len(self._model.structure.kind)
+        return self._builder.kind.size if self._builder else len(self._model.structure.kind)
 
     @property
     def n_states(self) -> Array:
-        """The number of states of each variable."""
-        return self._model.structure.n_states.astype(np.intp)
+        """The number of states of each variable, read-only."""
+        structure = self._model.structure
+        counts: Array | None = structure.cache.get("n_states")
+        if counts is None:
+            counts = structure.cache["n_states"] = structure.n_states.astype(np.intp)
+            counts.flags.writeable = False
+        return counts
 
     @property
     def n_rows(self) -> int | None:

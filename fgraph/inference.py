@@ -97,7 +97,7 @@ def k_best(graph: FactorGraph, k: int, **options: Unpack[Options]) -> list[Assig
     """The `k` most probable assignments in order, or all the possible ones if they are fewer."""
     if not (is_integer(k) and k >= 1):
         raise FactorGraphError(f"k must be an integer from 1, not {k!r}")
-    if model_of(graph).n_rows is not None or model_of(graph).structure.parts:
+    if not model_of(graph).is_plain:
         raise FactorGraphError("k_best takes one graph, not a batch or a union")
     method = partial(exact_queries.k_best, k=int(k))
     query, answer = ask(graph, "most_probable", None, method, **options)

@@ -39,7 +39,8 @@ class CompiledOrdering:
         stop_at_cycle: bool = False,
     ) -> None: ...
 
-class CompiledProgram: ...
+class CompiledProgram:
+    width: float
 
 def flood_program(
     layout: CompiledLayout,

@@ -1,5 +1,6 @@
 # Runs the rows of a batch: side by side if there are enough, else each on all threads.
 
+from libc.stdlib cimport getenv
 from fgraph.core.types cimport values_of_row
 
 
@@ -22,7 +23,7 @@ cdef struct Batch:
     int n_runs
     Run* runs
     Worker* workers
-    # Each of these has a row for every row of the batch.
+    # Each of these has a row for every row of the batch. Without the first four, runs have their own.
     real* messages
     real* beliefs
     u8* scaled
@@ -102,7 +103,7 @@ cdef int allocate_runs(Batch* batch) except -1:
     cdef const Layout* layout = batch.problem.layout
     cdef const TableIndex* index = batch.problem.index
     cdef Run* run
-    cdef int i
+    cdef i64 i, n_states = layout.structure.state_start[layout.structure.n_variables]
     allocate_workers(batch)
     batch.n_runs = batch.n_threads if batch.n_rows >= batch.n_threads else 1
     batch.runs = <Run*>take(batch, batch.n_runs, sizeof(Run))
@@ -111,6 +112,12 @@ cdef int allocate_runs(Batch* batch) except -1:
         run = &batch.runs[i]
         run.problem, run.layout, run.workers = &batch.problem, layout, batch.workers
         run.thread, run.n_workers = i, batch.n_threads // batch.n_runs
+        run.is_scattered = getenv("SC") != NULL
+        if batch.messages == NULL:
+            run.messages = <real*>take(batch, layout.message_size, sizeof(real))
+            run.beliefs = <real*>take(batch, n_states, sizeof(real))
+        if batch.priors == NULL and not batch.request.n:
+            run.priors = <real*>take(batch, n_states, sizeof(real))
         run.log_tables = <real*>take(batch, index.start[index.n_tables], sizeof(real))
         run.table_peak = <double*>take(batch, index.n_tables, sizeof(double))
         run.table_spread = <double*>take(batch, index.n_tables, sizeof(double))
@@ -135,8 +142,9 @@ cdef Run* run_on_row(Batch* batch, i64 row, int thread) noexcept nogil:
     cdef const Structure* s = &run.layout.structure
     run.values = values_of_row(&batch.values, row)
     run.given_values = values_of_row(&batch.given_values, row)
-    run.messages = batch.messages + row * run.layout.message_size
-    run.beliefs = batch.beliefs + row * s.state_start[s.n_variables]
+    if batch.messages != NULL:
+        run.messages = batch.messages + row * run.layout.message_size
+        run.beliefs = batch.beliefs + row * s.state_start[s.n_variables]
     return run
 
 
@@ -146,7 +154,8 @@ cdef void solve_row(void* job, i64 task, int thread) noexcept nogil:
     cdef Run* run = run_on_row(batch, row, thread)
     cdef const Structure* s = &run.layout.structure
     cdef double now
-    run.priors = batch.priors + row * s.state_start[s.n_variables]
+    if batch.priors != NULL:
+        run.priors = batch.priors + row * s.state_start[s.n_variables]
     if batch.initial != NULL and batch.problem.passes == NULL:  # a forest needs no start
         run.initial = batch.initial + row * batch.initial_stride
         run.initial_is_scaled = batch.initial_is_scaled[row if batch.initial_stride else 0]
@@ -161,7 +170,9 @@ cdef void solve_row(void* job, i64 task, int thread) noexcept nogil:
         run.deadline = now + (run.deadline - now) / n_chunks(batch.n_rows - task, batch.n_runs)
     solve(run, batch.totals + row * s.n_parts)
     batch.outcomes[row] = Outcome(run.sweeps, run.updates, run.converged, run.failed_variable)
-    batch.residuals[row], batch.scaled[row] = run.residual, run.scaled
+    batch.residuals[row] = run.residual
+    if batch.scaled != NULL:
+        batch.scaled[row] = run.scaled
     if thread == 0:
         batch.problem.watch.rows = task + 1
 

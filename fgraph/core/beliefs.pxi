@@ -103,6 +103,8 @@ cdef inline void refresh_in_form(
         belief, prior = run.beliefs + state_start[v], run.priors + state_start[v]
         n_states = state_start[v + 1] - state_start[v]
         at, degree = adjacent_message + adjacent_start[v], adjacent_start[v + 1] - adjacent_start[v]
+        if i + LOOK_AHEAD < n and (n_states > 4 or run.is_scattered):
+            prefetch_variable(run, variables[i + LOOK_AHEAD])
         if degree > HUB_DEGREE and not scaled and run.problem.share == NULL:
             peak = add_many_rows(belief, prior, messages, at, degree, n_states, worker.sums)
             if purpose == COLLECT:
@@ -114,8 +116,6 @@ cdef inline void refresh_in_form(
         elif n_states == 4:
             combine_short_rows(belief, prior, messages, at, degree, 4, scaled)
         else:
-            if i + LOOK_AHEAD < n:
-                prefetch_variable(run, variables[i + LOOK_AHEAD])
             combine_long_rows(belief, prior, messages, at, degree, n_states, scaled)
         if not scaled and run.has_zeros and all_impossible(belief, n_states):
             note_failure(worker, first_item + i, v)

@@ -3,16 +3,70 @@
 
 from libc.math cimport INFINITY, exp, fabs, log
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from fgraph.core.types cimport is_distance
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
+cdef enum:
+    LINKS_AHEAD = 12
+
+cdef enum:  # the `step` of a link that is no table on one or two variables
+    BY_DISTANCE = -1
+    BY_SCOPE = -2
+
+
+# A factor as one of its variables sees it.
+cdef struct Link:
+    const double* table
+    i32 factor
+    i32 step  # from one state of the variable to the next
+    i32 other  # the variable itself if there is no other
+    i32 other_step
 
 
 cdef struct Neighbours:
     const Structure* structure
     const Values* values
     Incidence incidence
+    Link* links  # laid out like `incidence.factors`, with LINKS_AHEAD blank ones behind
     Watch* watch
     double* scores  # per state of one variable
+
+
+cdef void link_factors(Neighbours* z) noexcept nogil:
+    cdef const Structure* s = z.structure
+    cdef const i32* scope
+    cdef Link* link
+    cdef i64 v, i, f, arity, code
+    for i in range(LINKS_AHEAD):
+        z.links[z.incidence.start[s.n_variables] + i] = Link(z.scores, 0, 0, 0, 0)
+    for v in range(s.n_variables):
+        for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
+            f, link = z.incidence.factors[i], &z.links[i]
+            scope, arity = s.scope + s.scope_start[f], s.scope_start[f + 1] - s.scope_start[f]
+            link[0] = Link(table_at(z.values, z.values.table_of[f]), f, 1, v, 0)
+            code = s.kinds[s.kind[f]].code
+            if arity == 2 and scope[0] == v:
+                link.step, link.other, link.other_step = s.n_states[scope[1]], scope[1], 1
+            elif arity == 2:
+                link.other, link.other_step = scope[0], s.n_states[v]
+            if is_distance(code):
+                link.step = BY_DISTANCE
+            elif code != TABLE or arity > 2:
+                link.step = BY_SCOPE
+
+
+cdef inline void look_ahead(const Neighbours* z, i64 i, const double* q) noexcept nogil:
+    """On a large graph, each link's table and neighbour are a cache miss."""
+    cdef const Link* link = &z.links[i + LINKS_AHEAD]
+    prefetch(link.table)
+    if q != NULL:
+        prefetch(link.table + 8)
+        prefetch(link.table + 16)
+        prefetch(q + z.structure.state_start[link.other])
 
 
 cdef inline void start_scores(Neighbours* z, i64 v) noexcept nogil:
@@ -22,24 +76,27 @@ cdef inline void start_scores(Neighbours* z, i64 v) noexcept nogil:
         z.scores[k] = 0 if allowed == NULL or allowed[first + k] else -INFINITY
 
 
-cdef void score_given(Neighbours* z, i64 v, i32* states, double lowest) noexcept nogil:
-    """No factor scores below `lowest`, which may let a chain pass through broken constraints."""
+cdef void add_given(
+    Neighbours* z, i64 v, const Link* link, i32* states, double lowest
+) noexcept nogil:
     cdef const Structure* s = z.structure
-    cdef const double* table
+    cdef const Kind* kind = &s.kinds[s.kind[link.factor]]
+    cdef const double* table = link.table
     cdef double* scores = z.scores
-    cdef i64 i, j, k, f, stride, step = 0, n = s.n_states[v]
+    cdef double cost
+    cdef i64 j, k, stride = 1, step = 0, n = s.n_states[v]
     cdef i32 present = states[v]
-    start_scores(z, v)
-    for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
-        f = z.incidence.factors[i]
-        if s.kinds[s.kind[f]].code != TABLE:
-            for k in range(n):
-                states[v] = k
-                scores[k] += max(factor_score(s, z.values, f, states), lowest)
-            states[v] = present
-            continue
-        table, stride = table_at(z.values, z.values.table_of[f]), 1
-        for j in reversed(range(s.scope_start[f], s.scope_start[f + 1])):
+    if link.step == BY_DISTANCE:
+        for k in range(n):
+            cost = distance_cost(kind.code, kind.cap, k - states[link.other])
+            scores[k] += max(-table[0] * cost if cost > 0 else 0, lowest)
+    elif kind.code != TABLE:
+        for k in range(n):
+            states[v] = k
+            scores[k] += max(factor_score(s, z.values, link.factor, states), lowest)
+        states[v] = present
+    else:
+        for j in reversed(range(s.scope_start[link.factor], s.scope_start[link.factor + 1])):
             if s.scope[j] == v:
                 step = stride
             else:
@@ -49,39 +106,91 @@ cdef void score_given(Neighbours* z, i64 v, i32* states, double lowest) noexcept
             scores[k] += max(table[k * step], lowest)
 
 
-cdef inline double to_weights(double* scores, i64 n, double temperature) noexcept nogil:
+cdef inline double to_weights(double* scores, i64 n, double coldness) noexcept nogil:
     """Replaces log scores by weights that peak at 1; returns their sum, or 0 if all are -inf."""
     cdef double peak = -INFINITY, total = 0, gap
     cdef i64 k
     for k in range(n):
         peak = max(peak, scores[k])
+    if n == 2 and peak > -INFINITY:  # one exp, and no branch to mispredict
+        k = scores[1] > scores[0]
+        gap = (scores[1 - k] - peak) * coldness
+        scores[k], scores[1 - k] = 1, exp(gap) if gap > -40 else 0
+        return scores[0] + scores[1]
     for k in range(n):
-        gap = (scores[k] - peak) / temperature
-        scores[k] = 1 if gap == 0 else exp(gap) if gap > -40 else 0
+        gap = (scores[k] - peak) * coldness
+        scores[k] = exp(gap) if gap > -40 else 0
         total += scores[k]
     return total
 
 
-cdef void gibbs_sweep(
-    Neighbours* z, i32* states, double temperature, double lowest, uint64_t* random,
+cdef inline void draw_state(
+    Neighbours* z, i64 v, i64 n, i32* states, double coldness, double lowest, double uniform,
     double* marginals,
 ) noexcept nogil:
-    """Adds each conditional distribution to `marginals`, unless that is NULL."""
-    cdef const Structure* s = z.structure
-    cdef i64 v, k, n
-    cdef double total, left
-    for v in range(s.n_variables):
-        n = s.n_states[v]
-        score_given(z, v, states, lowest)
-        total = to_weights(z.scores, n, temperature)
-        left = random_unit(random) * total
-        for k in range(n if total > 0 else 0):
-            if left >= 0 and z.scores[k] > 0:
-                states[v], left = k, left - z.scores[k]
-            if marginals != NULL:
-                marginals[s.state_start[v] + k] += z.scores[k] / total
-        if v % 4096 == 4095 and interrupted(z.watch, 0):
-            return
+    """No factor scores below `lowest`, which may let a chain pass through broken constraints."""
+    cdef const Link* link
+    cdef const double* table
+    cdef double* scores = z.scores
+    cdef double total, share, below = 0
+    cdef i64 i, k, state = 0
+    start_scores(z, v)
+    for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
+        look_ahead(z, i, NULL)
+        link = &z.links[i]
+        if link.step < 0:
+            add_given(z, v, link, states, lowest)
+            continue
+        table = link.table + link.other_step * states[link.other]
+        for k in range(n):
+            scores[k] += max(table[k * link.step], lowest)
+    total = to_weights(scores, n, coldness)
+    if total > 0:
+        for k in range(n - 1):
+            below += scores[k]
+            state += below <= uniform * total
+        states[v], share = state, 1 / total
+        for k in range(n if marginals != NULL else 0):
+            marginals[z.structure.state_start[v] + k] += scores[k] * share
+
+
+# Markov chains, each with a row in every array but the temperatures.
+cdef struct Chains:
+    const Neighbours* shared
+    i64 most_states
+    double* scores
+    uint64_t* randoms
+    i32* states
+    double* marginals  # gains each conditional distribution; may be NULL
+    i32* samples  # the states after each sweep; may be NULL
+    const double* temperatures  # per sweep
+    i64 n_sweeps
+    double lowest
+
+
+cdef void run_chain(void* job, i64 chain, int thread) noexcept nogil:
+    cdef const Chains* chains = <Chains*>job
+    cdef Neighbours z = chains.shared[0]
+    cdef i64 sweep, v, size, n = z.structure.n_variables, visits = 0
+    cdef i32* states = chains.states + chain * n
+    cdef double* marginals = chains.marginals
+    cdef double coldness, uniform
+    cdef uint64_t random = chains.randoms[chain]
+    z.scores = chains.scores + chain * chains.most_states
+    if marginals != NULL:
+        marginals += chain * z.structure.state_start[n]
+    for sweep in range(chains.n_sweeps):
+        coldness = 1 / chains.temperatures[sweep]
+        for v in range(n):
+            size, uniform, visits = z.structure.n_states[v], random_unit(&random), visits + 1
+            if size == 2:
+                draw_state(&z, v, 2, states, coldness, chains.lowest, uniform, marginals)
+            else:
+                draw_state(&z, v, size, states, coldness, chains.lowest, uniform, marginals)
+            if visits % 4096 == 0 and interrupted(z.watch, thread):
+                return
+        if chains.samples != NULL:
+            memcpy(chains.samples + (chain * chains.n_sweeps + sweep) * n, states, n * sizeof(i32))
 
 
 cdef void add_expected_table(
@@ -107,23 +216,48 @@ cdef void add_expected_table(
             )
 
 
-cdef void add_expected(Neighbours* z, const double* q, i64 v, i64 f) noexcept nogil:
+cdef void add_expected_distance(
+    Neighbours* z, const double* q, i64 n, const Link* link
+) noexcept nogil:
+    """`q` is the other variable's. Every state pays the cap, and those near get some back."""
+    cdef const Kind* kind = &z.structure.kinds[z.structure.kind[link.factor]]
+    cdef i64 j, k, n_other = z.structure.n_states[link.other], radius = max(n, n_other)
+    cdef double cost, paid = 0, weight = link.table[0]
+    if kind.cap < radius and fabs(weight) < 1e4:  # a larger weight would magnify the rounding
+        paid, radius = kind.cap, <i64>kind.cap
+        for k in range(n):
+            z.scores[k] -= weight * paid
+    for j in range(n_other):
+        for k in range(max(j - radius, 0), min(j + radius + 1, n) if q[j] > 0 else 0):
+            cost = distance_cost(kind.code, kind.cap, k - j) - paid
+            z.scores[k] -= weight * q[j] * cost if cost != 0 else 0
+
+
+cdef inline void add_expected(
+    Neighbours* z, const double* q, i64 v, const Link* link
+) noexcept nogil:
     """Adds the factor's mean log-potential for each state of `v`, under the others' `q`."""
     cdef const Structure* s = z.structure
-    cdef const Kind* kind = &s.kinds[s.kind[f]]
-    cdef const i32* scope = s.scope + s.scope_start[f]
-    cdef const double* table = table_at(z.values, z.values.table_of[f])
-    cdef i64 j, k, u
-    cdef double cost, weight
-    if not is_distance(kind.code):
-        add_expected_table(z, q, v, scope, s.scope_start[f + 1] - s.scope_start[f], table, 1, 1, 0)
-        return
-    u = scope[0] + scope[1] - v
-    for j in range(s.n_states[u]):
-        weight = q[s.state_start[u] + j]
-        for k in range(s.n_states[v] if weight > 0 else 0):
-            cost = distance_cost(kind.code, kind.cap, k - j)
-            z.scores[k] -= table[0] * weight * cost if cost > 0 else 0
+    cdef const double* other = q + s.state_start[link.other]
+    cdef const double* table = link.table
+    cdef const i64* scope = s.scope_start + link.factor
+    cdef double* scores = z.scores
+    cdef double total
+    cdef i64 j, k, n = s.n_states[v], n_other = s.n_states[link.other]
+    if link.step == BY_SCOPE:
+        add_expected_table(z, q, v, s.scope + scope[0], scope[1] - scope[0], table, 1, 1, 0)
+    elif link.step == BY_DISTANCE:
+        add_expected_distance(z, other, n, link)
+    elif link.other == v:
+        for k in range(n):
+            scores[k] += table[k]
+    else:
+        for k in range(n):
+            total = 0
+            for j in range(n_other):
+                total += other[j] * table[j * link.other_step] if other[j] > 0 else 0
+            scores[k] += total
+            table += link.step
 
 
 cdef double mean_field_sweep(Neighbours* z, double* q) noexcept nogil:
@@ -135,7 +269,8 @@ cdef double mean_field_sweep(Neighbours* z, double* q) noexcept nogil:
     for v in range(s.n_variables):
         start_scores(z, v)
         for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
-            add_expected(z, q, v, z.incidence.factors[i])
+            look_ahead(z, i, q)
+            add_expected(z, q, v, &z.links[i])
         total = to_weights(z.scores, s.n_states[v], 1)
         for k in range(s.n_states[v] if total > 0 else 0):
             change = max(change, fabs(z.scores[k] / total - q[s.state_start[v] + k]))
@@ -148,7 +283,7 @@ cdef double mean_field_sweep(Neighbours* z, double* q) noexcept nogil:
 cdef double mean_field_bound(Neighbours* z, const double* q) noexcept nogil:
     """The mean log score plus the entropy, which is at most log Z."""
     cdef const Structure* s = z.structure
-    cdef i64 f, v, k
+    cdef i64 f, v, i, k
     cdef double bound = 0
     for k in range(s.state_start[s.n_variables]):
         if q[k] > 0 and z.values.allowed != NULL and not z.values.allowed[k]:
@@ -157,10 +292,12 @@ cdef double mean_field_bound(Neighbours* z, const double* q) noexcept nogil:
     for f in range(s.n_factors):
         if s.scope_start[f + 1] == s.scope_start[f]:
             bound += table_at(z.values, z.values.table_of[f])[0]
-            continue
-        v = s.scope[s.scope_start[f + 1] - 1]
+    for v in range(s.n_variables):
         start_scores(z, v)
-        add_expected(z, q, v, f)
+        for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
+            look_ahead(z, i, q)
+            if s.scope[s.scope_start[z.links[i].factor]] == v:  # so that each factor counts once
+                add_expected(z, q, v, &z.links[i])
         for k in range(s.n_states[v]):
             if q[s.state_start[v] + k] > 0:
                 bound += q[s.state_start[v] + k] * z.scores[k]

@@ -163,11 +163,21 @@ cdef inline vec change_between(
     return across(change, wide, MAX)
 
 
-cdef inline void damp(vec* new, const vec* old, i64 n, real damping, bint wide) noexcept nogil:
-    cdef i64 k
-    for k in range(n):
-        new[k] = new[k] * splat(1 - damping) + old[k] * splat(damping)
-    normalise(new, n, wide)
+cdef inline void damp(
+    vec* new, const vec* old, i64 n_states, real damping, bint wide, bint scaled
+) noexcept nogil:
+    """On probabilities the damping must be one half, which is a geometric mean."""
+    cdef i64 k, n = n_vectors(n_states, wide)
+    if scaled:
+        for k in range(n):
+            new[k] = square_root(new[k] * old[k])
+        pad(new, n_states, 0, wide)
+        divide_by_total(new, n, wide, MAX)
+        pad(new, n_states, 1, wide)
+    else:
+        for k in range(n):
+            new[k] = new[k] * splat(1 - damping) + old[k] * splat(damping)
+        normalise(new, n, wide)
 
 
 cdef inline void record_terms(const Run* run, const Tile* tile, vec terms) noexcept nogil:
@@ -231,8 +241,8 @@ cdef inline vec deliver(
             target = run.residual_state.proposed
             for k in range(tile.count):
                 run.residual_state.change[slot.first_edge + tile.index[k]] = lane_of(change, k)
-        elif not scaled and run.problem.options.damping > 0:
-            damp(out, old, n, run.problem.options.damping, wide)
+        elif run.problem.options.damping > 0:
+            damp(out, old, n_states, run.problem.options.damping, wide, scaled)
     store_rows(out, target, at, n_states, wide)
     return change
 
@@ -342,6 +352,15 @@ cdef inline void fill_tile(
     tile.count, tile.shares_table = count, differs == 0
 
 
+cdef void prefetch_nodes(
+    const Run* run, int operation, i64 slot, const i32* edges, i64 n
+) noexcept nogil:
+    cdef Tile tile
+    aim_tile(&tile, run.layout, slot, operation)
+    tile.shares_table = run.problem.index.n_tables <= run.layout.n_groups
+    prefetch_tile(run, &tile, edges, run.layout.slots[slot].first_edge, min(n, <i64>LANES))
+
+
 cdef void send(
     Run* run, int thread, int operation, i64 slot, const i32* edges, i64 n, int purpose
 ) noexcept nogil:
@@ -366,7 +385,9 @@ cdef void send(
         if wide:
             fill_tile(&tile, run, edges + i, first_edge, count, True)
             wide = tile.shares_table or group.n_values <= LARGEST_LANE_TABLE or must_be_wide(group)
-        if wide and (group.states > 4 * group.arity or purpose == PROPOSE):
+        if not wide:
+            tile.shares_table = group.n_values > LARGEST_LANE_TABLE  # which streams well enough
+        if group.states > 4 * group.arity or purpose == PROPOSE or run.is_scattered:
             prefetch_tile(run, &tile, edges + i + count, first_edge, min(n - i - count, count))
         if wide and group.is_binary:
             change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 2, True))

@@ -228,7 +228,8 @@ cdef bint can_scale(Run* run) noexcept nogil:
     if options.semiring != SUM or run.table_range.has_zeros or not room > 0:
         return False
     if options.damping > 0 and run.problem.passes == NULL:
-        return False
+        if options.damping != 0.5 or options.by_residual:
+            return False
     if spread * run.layout.most_edges * n_cavities < room:
         return True
     # Messages to start from are held only within the widest table's spread.

@@ -13,6 +13,7 @@ include "fgraph/core/buckets.pxi"
 cdef enum:  # in units of Group.work, about 30 to the nanosecond
     FLOOD_TASK_WORK = 400000
     LEVEL_TASK_WORK = 100000
+    FEWEST_LEVEL_TASKS = 8
     BUNDLE_WORK = 1000000
     VARIABLES_PER_BLOCK = 512
     BUNDLE_WIDTH = 32  # variables per level that keep the vector lanes full
@@ -293,6 +294,8 @@ cdef void add_bundle(Writer* w, Levels* levels, i64 bundle, bint inward) noexcep
         for i in range(first, end):
             work += levels.work[levels.ranked[i]]
         n_tasks = max(1, work // LEVEL_TASK_WORK) if levels.is_wide[bundle] else 1
+        # A task fills its lanes only if it has several nodes of each group.
+        n_tasks = max(min(n_tasks, <i64>FEWEST_LEVEL_TASKS), n_tasks // (1 + w.layout.n_groups // 2))
         if n_tasks == 1 and task_is_open:
             add_visits(w, levels, first, end, inward)
             continue

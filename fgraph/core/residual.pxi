@@ -61,7 +61,7 @@ cdef inline void commit(Run* run, Worker* worker, i32 edge, float threshold) noe
         load_rows(worker.cavity, state.proposed, &at, n_states, False, -INFINITY)
         load_rows(worker.out, state.proposed, &at, n_states, False, -INFINITY)
         load_rows(worker.old, run.messages, &at, n_states, False, -INFINITY)
-        damp(worker.out, worker.old, n, run.problem.options.damping, False)
+        damp(worker.out, worker.old, n_states, run.problem.options.damping, False, False)
         left = lane_of(change_between(run, worker.cavity, worker.out, n, False, False), 0)
         new = <const real*>worker.out
     if left > threshold:

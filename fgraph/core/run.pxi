@@ -154,6 +154,7 @@ cdef struct Run:
     i32* patch  # variables on which `states` and `best_states` differ
     double* scores  # per part
     double* bounds
+    bint is_scattered  # so that even short rows are worth prefetching
     bint has_common_tables
     Range common_range
     Range table_range

@@ -71,11 +71,13 @@ INLINE vec where_less(vec a, vec b, vec then, vec otherwise) {
 #ifdef X86
 INLINE vec larger(vec a, vec b) { return X86(max)(a, b); }
 INLINE vec smaller(vec a, vec b) { return X86(min)(a, b); }
+INLINE vec square_root(vec v) { return X86(sqrt)(v); }
 INLINE vec zip_low(vec a, vec b) { return X86(unpacklo)(a, b); }
 INLINE vec zip_high(vec a, vec b) { return X86(unpackhi)(a, b); }
 #else
 INLINE vec larger(vec a, vec b) { return where_less(b, a, a, b); }
 INLINE vec smaller(vec a, vec b) { return where_less(a, b, a, b); }
+INLINE vec square_root(vec v) { for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrt(v[i]); return v; }
 INLINE vec zip_low(vec a, vec b) { return BY_TYPE(((vec){a[0], b[0], a[1], b[1]}), ((vec){a[0], b[0]})); }
 INLINE vec zip_high(vec a, vec b) { return BY_TYPE(((vec){a[2], b[2], a[3], b[3]}), ((vec){a[1], b[1]})); }
 #endif

@@ -22,6 +22,7 @@ cdef extern from "fgraph/core/simd.h" nogil:
     vec larger(vec, vec)
     vec smaller(vec, vec)
     vec absolute(vec)
+    vec square_root(vec)
     vec where_less(vec a, vec b, vec then, vec otherwise)
     vec bits_up(vec)
     vec bits_down(vec)

@@ -37,4 +37,4 @@ class Structured(ABC):
 
 
 def rows_of_values(kind: Kind, values: Array, size: int) -> Encoded:
-    return Encoded(kind, values.ravel(), np.full(values.size // size, size))
+    return Encoded(kind, values.ravel(), np.array([size]).repeat(values.size // size))

@@ -61,6 +61,13 @@ class Checked:
     def __init__(self, factor: CustomFactor) -> None:
         self.factor = factor
 
+    def __eq__(self, other: object) -> bool:
+        """So that the factors of one object are one kind, however many calls added them."""
+        return isinstance(other, Checked) and other.factor is self.factor
+
+    def __hash__(self) -> int:
+        return id(self.factor)
+
     def log_potentials(self, states: Array, which: Array) -> Array:
         return self._logs("log_potentials", self.factor.log_potentials(states, which), which.shape)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fgraph._tables import is_shared, number_array
+from fgraph._tables import all_of, is_shared, number_array
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.base import Encoded, Scopes, Structured, rows_of_values
@@ -14,7 +14,7 @@ from fgraph.factors.kinds import Code, Kind
 
 def checked_weights(weight: Any) -> Array:
     weights = number_array(weight, "weight").copy()
-    if not (weights > -np.inf).all():
+    if not all_of(weights > -np.inf):
         raise FactorGraphError("weight must not be NaN or -inf")
     weights.flags.writeable = False
     return weights
@@ -25,7 +25,7 @@ class Distance(Structured):
 
     def __init__(self, weight: Any, cap: float = math.inf) -> None:
         limit = number_array(cap, "cap")
-        if limit.ndim or not limit >= 0:
+        if limit.ndim or not float(limit) >= 0:
             raise FactorGraphError(f"cap must be one number, zero or more, not {cap!r}")
         self._weight = checked_weights(weight)
         self._cap = float(limit)
@@ -39,7 +39,7 @@ class Distance(Structured):
         return self._cap
 
     def encode(self, scopes: Scopes) -> Encoded:
-        scopes.require(self, (scopes.arity == 2).all(), "joins 2 variables")
+        scopes.require(self, all_of(scopes.arity == 2), "joins 2 variables")
         is_shared("weight", self._weight.shape, scopes.shape, ())
         return rows_of_values(Kind(self._code, self._cap), self._weight, 1)
 

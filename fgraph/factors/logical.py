@@ -6,15 +6,17 @@ import numpy as np
 
 from fgraph._limits import MAX_COUNTING_STATES
 from fgraph._names import integer_array
-from fgraph._tables import given_table, is_shared, number_array
+from fgraph._tables import all_of, given_table, is_shared, number_array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.base import Encoded, Scopes, Structured, rows_of_values
 from fgraph.factors.kinds import Code, Kind
 
+_EVEN_AND_ODD = np.arange(2.0)
+
 
 def _require_binary(factor: Structured, scopes: Scopes) -> None:
-    scopes.require(factor, (scopes.n_states == 2).all(), "takes only variables with 2 states")
-    scopes.require(factor, scopes.arity.min() >= 1, "needs at least one variable")
+    scopes.require(factor, all_of(scopes.n_states == 2), "takes only variables with 2 states")
+    scopes.require(factor, all_of(scopes.arity), "needs at least one variable")
 
 
 class Parity(Structured):
@@ -22,9 +24,10 @@ class Parity(Structured):
 
     def __init__(self, odd: Any = False) -> None:
         flags = number_array(odd, "odd")
-        if not np.isin(flags, (0, 1)).all():
+        is_allowed = flags[..., None] == _EVEN_AND_ODD
+        if np.count_nonzero(is_allowed) != flags.size:
             raise FactorGraphError("odd must be true or false")
-        self._logs = np.where(flags[..., None] == [0, 1], 0.0, -np.inf)
+        self._logs = np.where(is_allowed, 0.0, -np.inf)
 
     def encode(self, scopes: Scopes) -> Encoded:
         _require_binary(self, scopes)

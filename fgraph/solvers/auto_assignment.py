@@ -31,7 +31,7 @@ _LARGE_SWEEP = 2e-4  # of the budget: with sweeps this slow, they are the best u
 def quick_proof(query: Query, exact_seconds: float) -> Answer | None:
     """Often a few sweeps of TRW-S prove an optimum for which the junction tree would take long."""
     model = query.model
-    if exact_seconds < _SECONDS_WORTH_SAVING or model.n_rows is not None or model.structure.parts:
+    if exact_seconds < _SECONDS_WORTH_SAVING or not model.is_plain:
         return None
     sweeps = min(int(0.03 * exact_seconds / message_sweep_seconds(model)), 100)
     if sweeps < 5:

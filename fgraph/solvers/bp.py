@@ -1,15 +1,16 @@
 """Belief propagation."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 
-import numpy as np
-
 from fgraph._native.plans import CompiledLayout
+from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule
-from fgraph.solvers.feasibility import repair
+from fgraph.solvers.compiled import layout_of
+from fgraph.solvers.feasibility import needs_repair, repair
 from fgraph.solvers.messages import Messages
 from fgraph.solvers.propagation import UNLIMITED, Settings, propagate, unconverged_rows
 from fgraph.solvers.rewriting import for_maximising
@@ -20,10 +21,16 @@ from fgraph.solvers.schedules import (
     is_one_forest,
     plans_by_row,
 )
+from fgraph.solvers.side_by_side import (
+    copies_for,
+    factor_marginals_side_by_side,
+    solve_side_by_side,
+)
 
 _DEFAULT_TOLERANCE = {"float64": 1e-8, "float32": 1e-4}
 _DEFAULT_WORK = 10**11  # in the kernels' units: a few seconds on one core
 _FEWEST_DEFAULT_SWEEPS, _MOST_DEFAULT_SWEEPS = 30, 10_000
+_MANY_ROWS, _LARGE_MESSAGES = 8, 2**22  # entries; storing more costs a good part of the solve
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,31 @@ class BP(Solver):
         check_stopping_rule(self.tol, self.max_iter)
 
     def solve(self, query: Query) -> Answer:
+        copies = copies_for(query) if self.schedule is None and query.n_rows > 1 else 1
+        if copies == 1:
+            return self.pass_messages(query, self._keeps_messages(query))
+        keeps = query.task == "marginals"
+        answer = solve_side_by_side(query, copies, lambda union: self.pass_messages(union, keeps))
+        answer.state = Unkept(self, query, answer.state if keeps else None)
+        return answer
+
+    def _keeps_messages(self, query: Query) -> bool:
+        """Not for a large batch that can be solved again, and is unlikely to be asked for more."""
+        return (
+            query.n_rows < _MANY_ROWS
+            or query.n_rows * layout_of(query.model.structure).message_size < _LARGE_MESSAGES
+            or (query.task == "marginals" and not self.stop_when_feasible)
+            or query.start is not None
+            or query.time_limit < math.inf
+        )
+
+    def pass_messages(self, query: Query, keeps: bool) -> Answer:
         maximise = query.task == "most_probable"
         model = for_maximising(query.model) if maximise else query.model
         is_sequential = self.schedule == "sequential" or (
             self.schedule is None and not is_one_forest(model)
         )
-        state = Messages(model, is_sequential, query.n_rows, query.dtype, query.threads)
+        state = Messages(model, is_sequential, keeps * query.n_rows, query.dtype, query.threads)
         plans = plans_by_row(state.model, self.schedule, query.n_rows)
         settings = self._settings(query, state.layout)
         name = f"BP({'+'.join(sorted({plan.name for plan, _ in plans}))})"
@@ -85,8 +111,12 @@ class BP(Solver):
                 f"message still changes by {residual[row]:.2g} (tol={settings.tolerance:g}). "
                 "More damping, sweeps or time may help."
             )
-        if maximise and not self.stop_when_feasible and (answer.value == -np.inf).any():
+        if maximise and not self.stop_when_feasible and needs_repair(answer):
+            if not keeps:
+                return self.pass_messages(query, True)
             repair(query, answer, state.in_given_order(state.beliefs))
+        if not keeps:
+            answer.state = Unkept(self, query)
         return answer
 
     def _settings(self, query: Query, layout: CompiledLayout) -> Settings:
@@ -107,6 +137,30 @@ class BP(Solver):
             max_sweeps=min(max_sweeps, UNLIMITED),
             max_updates=max_updates,
         )
+
+
+class Unkept:
+    """Stands for the messages of a batch, and solves it again if they are needed after all."""
+
+    def __init__(self, solver: BP, query: Query, side_by_side: Messages | None = None) -> None:
+        self.solver, self.side_by_side = solver, side_by_side
+        self.query = replace(query, time_limit=math.inf, init=None, start=None, progress=None)
+
+    @cached_property
+    def messages(self) -> Messages:
+        state: Messages = self.solver.pass_messages(self.query, True).state
+        return state
+
+    def as_start_of(self, other: Messages) -> Messages | None:
+        return self.messages.as_start_of(other)
+
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
+        if self.side_by_side is None:
+            return self.messages.factor_marginals(factors, shape, weights)
+        model = self.query.model
+        return factor_marginals_side_by_side(self.side_by_side, model, factors, shape, weights)
 
 
 def default_sweeps(query: Query, layout: CompiledLayout) -> int:

@@ -9,12 +9,12 @@ from fgraph.solvers.compiled import layout_of
 
 DEFAULT_SECONDS = 2.0
 _SECONDS_BETWEEN_REPORTS = 0.05
-_SECONDS_PER_WORK = 2.5e-11  # in the kernels' units
+SECONDS_PER_WORK = 2.5e-11  # in the kernels' units
 _FEWEST_SWEEPS = 15
 
 
 def message_sweep_seconds(model: Model) -> float:
-    return 1e-6 + _SECONDS_PER_WORK * layout_of(model.structure).work
+    return 1e-6 + SECONDS_PER_WORK * layout_of(model.structure).work
 
 
 class Budget:

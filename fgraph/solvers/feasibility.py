@@ -27,6 +27,8 @@ def has_constraints(model: Model) -> bool:
     structure, values = model.structure, model.values
     if len(structure.factors_of(*range(Code.PARITY, len(Code)))):
         return True
+    if not np.isinf(values.common.data).any():
+        return False
     joint = np.unique(values.table_of[np.diff(structure.scope_start) > 1])
     return bool(np.isinf(values.common.take(joint).data).any())
 
@@ -42,10 +44,20 @@ def best_alone(model: Model) -> tuple[Array, Array]:
     scores = np.bincount(places, tables.data, start[-1]).astype(float)
     if model.allowed is not None:
         scores[~model.allowed] = -np.inf
-    peaks = np.flatnonzero(
-        scores == np.maximum.reduceat(scores, start[:-1]).repeat(structure.n_states)
-    )
-    return (peaks[np.searchsorted(peaks, start[:-1])] - start[:-1]).astype(np.int32), scores
+    return _peaks(model, scores), scores
+
+
+def _peaks(model: Model, scores: Array) -> Array:
+    start, sizes = model.structure.state_start[:-1], model.structure.n_states
+    peaks = np.flatnonzero(scores == np.maximum.reduceat(scores, start).repeat(sizes))
+    states: Array = (peaks[np.searchsorted(peaks, start)] - start).astype(np.int32)
+    return states
+
+
+def possible_peaks(model: Model, guide: Array) -> Array | None:
+    """Does the work of `possible_start` for a model without constraints."""
+    states = _peaks(model, guide)
+    return None if model.log_scores(states[None]).item() == -np.inf else states
 
 
 def possible_start(model: Model, guide: Array, seconds: float) -> Array | None:
@@ -100,12 +112,21 @@ def _constraints_only(model: Model) -> Model:
     return model._replace(values=Values(values.table_of, values.common._replace(data=data)))
 
 
+def needs_repair(answer: Answer) -> bool:
+    return bool(_is_broken(answer).any())
+
+
+def _is_broken(answer: Answer) -> Array:
+    is_broken: Array = (answer.value == -np.inf) & (answer.upper_bound > -np.inf)
+    return is_broken
+
+
 def repair(query: Query, answer: Answer, promise: Array) -> None:
     """Searches wherever `answer` scores -inf without proof, guided by a log score per state."""
     model, states = query.model, answer.states
     assert states is not None
     parts = model.structure.parts
-    broken = np.argwhere((answer.value == -np.inf) & (answer.upper_bound > -np.inf)).tolist()
+    broken = np.argwhere(_is_broken(answer)).tolist()
     gave_up = False
     for row, part in broken:
         first = parts.variable_start[part] if parts else 0

@@ -12,9 +12,16 @@ from fgraph._names import is_integer
 from fgraph._native.local import Local
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
-from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule, require_task
-from fgraph.solvers.budget import Budget
-from fgraph.solvers.feasibility import best_alone, has_constraints, possible_start
+from fgraph.solvers.base import (
+    Answer,
+    Query,
+    Solver,
+    check_stopping_rule,
+    require_task,
+    threads_for,
+)
+from fgraph.solvers.budget import SECONDS_PER_WORK, Budget
+from fgraph.solvers.feasibility import best_alone, has_constraints, possible_peaks, possible_start
 from fgraph.solvers.neighbourhoods import Neighbourhoods, as_tables, sweep_seconds
 from fgraph.solvers.separately import solve_separately
 
@@ -58,90 +65,102 @@ class Gibbs(Solver):
         budget, given = Budget(query, 0.97), query.model.structure
         by_regions = has_constraints(query.model)
         model = as_tables(query.model, maximise=False) if by_regions else query.model
-        chains = []
+        starts, unaries = [], best_alone(model)[1]
         for _ in range(_CHAINS):
-            promise = best_alone(model)[1] + 3 * rng.gumbel(size=model.structure.state_start[-1])
-            states = possible_start(model, promise, budget.clock_left)
-            if states is None:
+            promise = unaries + 3 * rng.gumbel(size=len(unaries))
+            if by_regions:
+                starts.append(possible_start(model, promise, budget.clock_left))
+            else:
+                starts.append(possible_peaks(model, promise))
+            if starts[-1] is None:
                 return Answer.impossible(query, "Gibbs", n)
-            chains.append(_Chain(model, states, by_regions, int(rng.integers(2**63))))
+        seed = int(rng.integers(2**62))
+        chains = _Chains(model, np.array(starts), by_regions, seed, budget, query.threads)
         wanted = min(_KEPT_STATES // max(len(given.n_states), 1) + 1, 20_000) if n is None else n
-        sweeps = self._sweeps(chains[0], budget, 0 if n is None else math.ceil(n / _CHAINS))
-        samples = []
-        for i, chain in enumerate(chains):
-            end = budget.spent + budget.left / (_CHAINS - i) if budget.is_timed else math.inf
-            samples.append(
-                chain.run(sweeps, math.ceil(wanted / _CHAINS), budget, end, n is not None)
-            )
-        estimates = np.array([c.sums[: given.state_start[-1]] / c.counted for c in chains])
+        each = math.ceil(wanted / _CHAINS)
+        samples = chains.run(self._sweeps(chains, 0 if n is None else each), each, n is not None)
+        estimates = chains.sums[:, : given.state_start[-1]] / chains.counted
         mean = estimates.mean(axis=0)
         spread = float(np.abs(estimates - mean).max(initial=0))
-        done = sum(chain.sweeps for chain in chains)
-        values = (-math.inf, math.nan, math.inf)
-        answer = Answer.of_one(
-            "Gibbs", values, spread <= self.tol, done // _CHAINS, done * len(given.n_states)
-        )
+        updates, values = _CHAINS * chains.sweeps * len(given.n_states), (-np.inf, np.nan, np.inf)
+        answer = Answer.of_one("Gibbs", values, spread <= self.tol, chains.sweeps, updates)
         kept = rng.permutation(np.concatenate(samples))[:wanted, : len(given.n_states)]
         if n is None:
-            answer.marginals, answer.state = (
-                mean[None].astype(query.dtype),
-                Drawn(query.model, kept),
-            )
+            answer.marginals = mean[None].astype(query.dtype)
+            answer.state = Drawn(query.model, kept)
         else:
             answer.states = kept[None]
         if self.tol and spread > self.tol:
             answer.warning = f"Gibbs did not converge: its chains' marginals differ by {spread:.2g}"
         return answer
 
-    def _sweeps(self, chain: _Chain, budget: Budget, fewest: int) -> int:
+    def _sweeps(self, chains: _Chains, fewest: int) -> int:
         if self.max_iter:
             return max(self.max_iter, math.ceil(fewest / (1 - _BURN_IN)))
+        budget = chains.budget
         before = budget.spent
-        chain.advance(1, budget, None)
-        chain.advance(3, budget, None)
-        affordable = 4 * budget.left / _CHAINS / max(budget.spent - before, 1e-9)
+        chains.advance(1, None)
+        affordable = budget.left / max(budget.spent - before, 1e-9)
+        if affordable > 1000:  # one short sweep is mostly overhead
+            before = budget.spent
+            chains.advance(20, None)
+            affordable = 20 * budget.left / max(budget.spent - before, 1e-9)
         return max(min(int(affordable), 50_000), math.ceil(fewest / (1 - _BURN_IN)), 10)
 
 
-class _Chain:
-    def __init__(self, model: Model, states: Array, by_regions: bool, seed: int) -> None:
-        self.states, self.local = states, Local(model, seed)
-        self.regions = Neighbourhoods(model, seed + 1) if by_regions and len(states) else None
-        self.sums, self.counted, self.sweeps = np.zeros(model.structure.state_start[-1]), 0, 0
-        self.seconds = sweep_seconds(model)
+class _Chains:
+    """They advance together, a chain to a thread. Each array has a row for each."""
 
-    def advance(self, sweeps: int, budget: Budget, sums: Array | None) -> Array:
+    def __init__(
+        self,
+        model: Model,
+        states: Array,
+        by_regions: bool,
+        seed: int,
+        budget: Budget,
+        threads: int | None,
+    ) -> None:
+        self.states, self.budget, self.threads = states, budget, threads
+        self.regions = Neighbourhoods(model, seed) if by_regions and states.size else None
+        self.local = self.regions.local if self.regions else Local(model, seed)
+        self.sums = np.zeros((_CHAINS, model.structure.state_start[-1]))
+        self.counted = self.sweeps = 0
+        self.seconds = _CHAINS * sweep_seconds(model)
+
+    def advance(self, sweeps: int, sums: Array | None) -> Array:
         """Returns the states after each sweep."""
-        samples = np.empty((sweeps, len(self.states)), np.int32)
-        for stretch in np.split(samples, sweeps if self.regions else 1):
-            if self.regions:
-                allowed = self.local.region(self.states, _REGION, 2**30, self.sums)
-                self.states = self.regions.solve(self.states, allowed, _REGION_LIMIT, 1.0)
-                budget.charge(self.regions.seconds)
-            self.local.gibbs(self.states, np.ones(len(stretch)), marginals=sums, samples=stretch)
+        if self.regions and sweeps > 1:
+            return np.concatenate([self.advance(1, sums) for _ in range(sweeps)], axis=1)
+        if self.regions:
+            for states, own_sums in zip(self.states, self.sums, strict=True):
+                allowed = self.local.region(states, _REGION, 2**30, own_sums)
+                states[:] = self.regions.solve(states, allowed, _REGION_LIMIT, 1.0)
+                self.budget.charge(self.regions.seconds)
+        samples = np.empty((_CHAINS, sweeps, self.states.shape[1]), np.int32)
+        threads = threads_for(sweeps * self.seconds / SECONDS_PER_WORK, self.threads)
+        self.local.gibbs(self.states, np.ones(sweeps), -math.inf, sums, samples, threads)
         self.sweeps += sweeps
-        budget.charge(sweeps * self.seconds, self.sweeps)
+        self.budget.charge(sweeps * self.seconds, self.sweeps)
         return samples
 
-    def run(self, sweeps: int, wanted: int, budget: Budget, end: float, must_fill: bool) -> Array:
-        """Returns up to `wanted` samples. Past `end`, it goes on only to fill them, unspaced."""
-        burn_in, kept = int(_BURN_IN * sweeps), []
-        stretch = max(min(int(0.01 / self.seconds), 20 if self.regions else 1000), 1)
-        turn = budget.spent + _BURN_IN * (end - budget.spent)
+    def run(self, sweeps: int, wanted: int, must_fill: bool) -> Array:
+        """Up to `wanted` samples each. Out of time, it goes on only to fill them, unspaced."""
+        budget, burn_in, kept = self.budget, int(_BURN_IN * sweeps), []
+        stretch = max(min(int(0.04 / self.seconds), 5 if self.regions else 1000), 1)
+        turn = (1 - _BURN_IN) * budget.clock_left
         for done in range(0, burn_in, stretch):
-            if budget.spent < turn:
-                self.advance(min(stretch, burn_in - done), budget, None)
-        picks = np.linspace(sweeps - burn_in - 1, 0, min(wanted, sweeps - burn_in)).astype(int)[
-            ::-1
-        ]
-        while self.counted < sweeps - burn_in and (budget.spent < end or not self.counted):
-            samples = self.advance(min(stretch, sweeps - burn_in - self.counted), budget, self.sums)
-            first, self.counted = self.counted, self.counted + len(samples)
-            kept.append(
-                samples[picks[slice(*np.searchsorted(picks, [first, self.counted]))] - first]
-            )
-        missing = wanted - sum(map(len, kept)) if must_fill else 0
-        return np.concatenate([*kept, self.advance(missing, budget, None)] if missing else kept)
+            if budget.clock_left >= turn:
+                self.advance(min(stretch, burn_in - done), None)
+        sweeps -= burn_in
+        picks = np.linspace(sweeps - 1, 0, min(wanted, sweeps)).astype(int)[::-1]
+        while self.counted < sweeps and (budget.clock_left > 0 or not self.counted):
+            samples = self.advance(min(stretch, sweeps - self.counted), self.sums)
+            first, self.counted = self.counted, self.counted + samples.shape[1]
+            due = picks[slice(*np.searchsorted(picks, [first, self.counted]))]
+            kept.append(samples[:, due - first])
+        if must_fill and (missing := wanted - sum(samples.shape[1] for samples in kept)):
+            kept.append(self.advance(missing, None))
+        return np.concatenate(kept, axis=1)
 
 
 @dataclass

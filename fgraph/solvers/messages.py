@@ -25,7 +25,10 @@ def padded_rows(n_rows: int, size: int, dtype: str) -> Array:
 
 
 class Messages:
-    """Messages from factors to variables, and beliefs: logs, except in `scaled` rows."""
+    """Messages from factors to variables, and beliefs: logs, except in `scaled` rows.
+
+    With no rows, each thread of a run works in memory of its own, and nothing is kept.
+    """
 
     def __init__(
         self, given: Model, is_sequential: bool, n_rows: int, dtype: str, threads: int | None

@@ -24,7 +24,9 @@ def propagate(
     Also returns each row's residual.
     """
     n_rows = query.n_rows
-    initial, outputs = _initial_messages(query, state), _outputs(query, state, settings)
+    is_loopy = query.start is not None and any(plan.passes is None for plan, _ in plans)
+    initial = _initial_messages(query, state) if is_loopy else None
+    outputs = _outputs(query, state, settings)
     kernel = _native.hot("propagation", query.dtype)
     exact, report = np.zeros(n_rows, bool), _reporter(query, settings.max_sweeps)
     for plan, rows in plans:
@@ -51,7 +53,7 @@ def propagate(
         iterations=iterations,
         updates=updates,
         culprit=culprit,
-        marginals=state.in_given_order(outputs.marginals) if settings.wants_marginals else None,
+        marginals=None if outputs.marginals is None else state.in_given_order(outputs.marginals),
         traces=_traces(outputs) if query.trace else None,
         state=state,
     )
@@ -83,7 +85,7 @@ class Settings(NamedTuple):
 
 
 class _Outputs(NamedTuple):
-    marginals: Array
+    marginals: Array | None
     totals: Array
     outcomes: Array  # per row: sweeps, updates, whether it converged, the variable that failed
     residual: Array
@@ -93,8 +95,9 @@ class _Outputs(NamedTuple):
 
 def _outputs(query: Query, state: Messages, settings: Settings) -> _Outputs:
     n_rows, n_variables = query.n_rows, len(state.model.structure.n_states)
+    n_states = state.beliefs.shape[1]
     return _Outputs(
-        padded_rows(n_rows, state.beliefs.shape[1], query.dtype),
+        padded_rows(n_rows, n_states, query.dtype) if settings.wants_marginals else None,
         np.empty((n_rows, query.n_parts)),
         np.empty((n_rows, 4), np.int64),
         np.empty(n_rows),
@@ -106,7 +109,7 @@ def _outputs(query: Query, state: Messages, settings: Settings) -> _Outputs:
 def _initial_messages(query: Query, state: Messages) -> Messages | None:
     """The messages of an earlier run. An exact result has none, which means a cold start."""
     earlier = getattr(query.start, "hard", query.start)
-    return earlier.as_start_of(state) if isinstance(earlier, Messages) else None
+    return earlier.as_start_of(state) if hasattr(earlier, "as_start_of") else None
 
 
 def _reporter(query: Query, max_sweeps: int) -> Callable[[int, int, int, float], None] | None:

@@ -16,9 +16,9 @@ from fgraph.solvers.rewriting import one_part
 def solve_separately(query: Query, solve: Callable[[Query], Answer]) -> Answer:
     """Each row and part gets an equal share of the time that is left."""
     model, n_rows, n_parts = query.model, query.n_rows, query.n_parts
-    parts = model.structure.parts
-    if model.n_rows is None and parts is None:
+    if model.is_plain:
         return solve(query)
+    parts = model.structure.parts
     starts = parts.variable_start if parts else np.array([0, len(model.structure.n_states)])
     found = []
     for done, (row, part) in enumerate(np.ndindex(n_rows, n_parts)):

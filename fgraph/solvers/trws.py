@@ -6,7 +6,7 @@ import numpy as np
 
 from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule, require_task
 from fgraph.solvers.bp import default_sweeps
-from fgraph.solvers.feasibility import repair
+from fgraph.solvers.feasibility import needs_repair, repair
 from fgraph.solvers.messages import Messages
 from fgraph.solvers.propagation import UNLIMITED, Settings, propagate, unconverged_rows
 from fgraph.solvers.rewriting import lowered
@@ -46,7 +46,7 @@ class TRWS(Solver):
                 f"TRWS did not converge{where}: after {answer.iterations[row]} sweeps, the bound "
                 f"is still falling, and is {gap:.3g} above the score"
             )
-        if (answer.value == -np.inf).any() and answer.state is not None:
+        if needs_repair(answer) and answer.state is not None:
             repair(query, answer, answer.state.in_given_order(answer.state.beliefs))
         return answer
 
