@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 
 from benchmarks import harness
-from benchmarks.workloads import WORKLOADS
+from benchmarks.catalogue import WORKLOADS
 
 
 def main():

@@ -89,7 +89,7 @@ def run(workload):
 
 
 def _measure(workload_name, contender_name):
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.catalogue import WORKLOADS
 
     workload = WORKLOADS[workload_name]
     contender = next(c for c in workload.contenders if c.name == contender_name)

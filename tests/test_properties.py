@@ -65,7 +65,7 @@ def test_forests_match_enumeration(schedule, rng, dtype, zeros, scale):
     dtype=dtypes,
     zeros=zero_shares,
     scale=st.sampled_from([0.5, 0.5, 40, 900]),
-    damping=st.sampled_from([0, 0.3]),
+    damping=st.sampled_from([0, 0.3, 0.5]),
 )
 def test_parallel_sweeps_match_plain_bp_step_by_step(rng, make, dtype, zeros, scale, damping):
     spec = make(rng, scale, zeros)
@@ -102,7 +102,9 @@ def test_every_schedule_reaches_plain_bp_fixed_point(rng, make, dtype):
     spec = make(rng, 0.15)
     plain = PlainBP(spec).run(12)
     for name in ALL_SCHEDULES:
-        solver = fg.BP(schedule_for(name, len(spec.n_states), rng), damping=rng.choice([0, 0.4]))
+        solver = fg.BP(
+            schedule_for(name, len(spec.n_states), rng), damping=rng.choice([0, 0.4, 0.5])
+        )
         result = fg.marginals(spec.graph, solver=solver, dtype=dtype)
         assert result.converged and not result.exact
         assert_marginals_match(result, plain, spec, 3e-4 if dtype == "float32" else 1e-5)

@@ -6,6 +6,8 @@ import numpy as np
 
 import fgraph as fg
 
+N_HUBS = 8
+
 
 class Spec(NamedTuple):
     n_states: np.ndarray
@@ -52,11 +54,11 @@ def scale_free(n):
 
 
 def hubs(n):
-    """Every leaf is tied to two of ten hubs."""
-    first = np.arange(n) % 10
-    second = (first + 1 + np.arange(n) // 10 % 9) % 10
-    edges = np.column_stack([np.append(first, second), np.tile(np.arange(10, n + 10), 2)])
-    return spec_of(np.full(n + 10, 6), edges, strength=0.05)
+    """Every leaf is tied to two hubs."""
+    leaves = np.arange(n)
+    ends = np.append(leaves, leaves + 1 + leaves // N_HUBS % (N_HUBS - 1)) % N_HUBS
+    edges = np.column_stack([ends, np.tile(N_HUBS + leaves, 2)])
+    return spec_of(np.full(N_HUBS + n, 6), edges, strength=0.05)
 
 
 def table_per_edge(n, k=12):

@@ -42,10 +42,8 @@ def by_fgraph(grid, dtype, call=fg.marginals):
 
 
 def by_pgmax(grid, temperature=1.0):
-    import jax
-    from pgmax import fgraph, fgroup, infer, vgroup
+    from pgmax import fgraph, fgroup, vgroup
 
-    jax.lib.xla_bridge = jax.extend.backend  # PGMax looks for get_backend in its old place
     height, width, k = grid.unaries.shape
     variables = vgroup.NDVarArray(num_states=k, shape=(height, width))
     handles = variables[:, :]
@@ -57,13 +55,22 @@ def by_pgmax(grid, temperature=1.0):
             log_potential_matrix=grid.tables,
         )
     )
+    return run_pgmax(g, {variables: grid.unaries}, grid.sweeps, grid.damping, temperature)
+
+
+def run_pgmax(g, unaries, sweeps, damping, temperature):
+    """The answer is for the first group of variables in `unaries`."""
+    import jax
+    from pgmax import infer
+
+    jax.lib.xla_bridge = jax.extend.backend  # PGMax looks for get_backend in its old place
     bp = infer.build_inferer(g.bp_state, backend="bp")
-    start = bp.init(evidence_updates={variables: grid.unaries})
+    start, variables = bp.init(evidence_updates=unaries), next(iter(unaries))
     read = infer.get_marginals if temperature else infer.decode_map_states
 
     @jax.jit
     def solve(arrays):
-        arrays = bp.run(arrays, grid.sweeps, grid.damping, temperature)
+        arrays = bp.run(arrays, sweeps, damping, temperature)
         return read(bp.get_beliefs(arrays))[variables]
 
     return lambda: np.asarray(solve(start))

@@ -1,0 +1,11 @@
+"""Every workload, by name."""
+
+import importlib
+
+HEADLINE = "grids trees networks codes competition stereo learning images refine scribble"
+SURVEY = "passing solving building"
+MODULES = [
+    *(f"benchmarks.workloads.{name}" for name in HEADLINE.split()),
+    *(f"benchmarks.survey.{name}" for name in SURVEY.split()),
+]
+WORKLOADS = {w.name: w for name in MODULES for w in importlib.import_module(name).WORKLOADS}
