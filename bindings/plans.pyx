@@ -182,11 +182,6 @@ cdef class CompiledProgram(Compiled):
     cdef Program c
     cdef Writer writer
 
-    @property
-    def width(self):
-        """The mean number of nodes or variables in a step."""
-        return self.c.n_items / <double>max(self.c.n_steps, 1)
-
     cdef open(self, CompiledLayout layout, i64 most_items, i64 n_phases):
         """Makes room for the worst case. Pages that stay untouched cost nothing."""
         cdef Program* c = &self.c

@@ -23,6 +23,7 @@ include "fgraph/core/decode.pxi"
 include "fgraph/core/totals.pxi"
 include "fgraph/core/trws.pxi"
 include "fgraph/core/schedules.pxi"
+include "fgraph/core/across.pxi"
 include "fgraph/core/factor_marginals.pxi"
 include "fgraph/core/batch.pxi"
 
@@ -113,9 +114,10 @@ def propagate(state, outputs, plan, rows, settings, query, int threads, initial,
     batch.totals, batch.outcomes = doubles(outputs.totals), <Outcome*>longs(outputs.outcomes)
     batch.residuals = doubles(outputs.residual)
     batch.trace, batch.trace_capacity = doubles(outputs.trace), row_stride(outputs.trace)
+    batch.is_across = problem.passes != NULL and plan.ordering.cut is None and goes_across(&batch)
     allocate_runs(&batch)
     with nogil:
-        for_each_row(&batch, solve_row)
+        for_each_row(&batch, solve_rows_across if batch.is_across else solve_row)
     caller.finish()
 
 

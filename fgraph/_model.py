@@ -210,15 +210,6 @@ class Model(NamedTuple):
             raise FactorGraphError(f"the graph is a batch of {self.n_rows} rows, not {n_rows}")
         return self._replace(n_rows=n_rows)
 
-    def take_rows(self, rows: Array) -> "Model":
-        values, allowed = self.values, self.allowed
-        if values.per_row.count:
-            per_row = values.per_row._replace(data=values.per_row.data[rows])
-            values = Values(values.table_of, values.common, per_row)
-        if allowed is not None and allowed.ndim == 2:
-            allowed = allowed[rows]
-        return self._replace(values=values, allowed=allowed, n_rows=len(rows))
-
     @property
     def is_plain(self) -> bool:
         """Neither a batch nor a union."""

@@ -9,6 +9,7 @@ from fgraph._native import storage
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 
+_VECTORISED_LOGS = 1000  # entries from which NumPy's log repays its fixed cost
 _RULES = {
     "potentials": "finite and not negative",
     "log_potentials": "below +inf and not NaN",
@@ -45,7 +46,11 @@ class GivenTable(NamedTuple):
         return logs
 
     def write_logs(self, out: Array) -> None:
-        bad = storage.to_log_potentials(self.array, self.keyword, out)
+        values, keyword = self.array, self.keyword
+        if keyword == "potentials" and values.size >= _VECTORISED_LOGS:
+            with np.errstate(all="ignore"):
+                values, keyword = np.log(values, out=out.reshape(values.shape)), "log_potentials"
+        bad = storage.to_log_potentials(values, keyword, out)
         if bad >= 0:
             place = list(map(int, np.unravel_index(bad, self.array.shape)))
             raise FactorGraphError(

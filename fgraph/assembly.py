@@ -42,7 +42,7 @@ def union(graphs: Iterable[FactorGraph]) -> FactorGraph:
         raise FactorGraphError("a union needs at least one graph")
     if any(model.n_rows is not None for model in models):
         raise FactorGraphError("a batch cannot be part of a union; make a batch of the union")
-    structure = joined_structure([model.structure for model in models])
+    structure = _joined_structure([model.structure for model in models])
     pools = [model.values.common for model in models]
     table_of = _shifted([model.values.table_of for model in models], [p.count for p in pools])
     allowed = None
@@ -56,7 +56,7 @@ def union(graphs: Iterable[FactorGraph]) -> FactorGraph:
     return from_model(Model(structure, Values(table_of, joined(pools)), allowed))
 
 
-def joined_structure(parts: list[Structure]) -> Structure:
+def _joined_structure(parts: list[Structure]) -> Structure:
     n_variables = [len(part.n_states) for part in parts]
     variable_start = storage.starts(np.array(n_variables))
     factor_start = storage.starts(np.array([len(part.kind) for part in parts]))

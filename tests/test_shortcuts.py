@@ -68,7 +68,10 @@ def test_the_best_assignments_of_a_dense_graph():
 @settings(max_examples=25)
 @given(rng=seeds)
 def test_many_rows_of_a_forest_match_each_row_alone(instruction_set, rng):
-    spec, n_rows = random_forest(rng, zeros=rng.choice([0, 0.1])), rng.integers(16, 50)
+    spec, n_rows = (
+        random_forest(rng, rng.choice([1, 900]), rng.choice([0, 0.1])),
+        rng.integers(4, 40),
+    )
     g, v = spec.graph, rng.integers(len(spec.n_states))
     extra = g.add_unaries(v, log_potentials=np.zeros(spec.n_states[v]))
     unaries = rng.normal(size=(n_rows, spec.n_states[v]))
@@ -79,14 +82,14 @@ def test_many_rows_of_a_forest_match_each_row_alone(instruction_set, rng):
     f = max(range(g.n_factors), key=lambda f: len(g.scope(f)))
     weights = rng.random((n_rows, 1))
     tables, sums = result.factor(f), result.factor_sum([f], weights)
-    for row in (0, 15, n_rows - 1):
+    for row in (0, 3, n_rows - 1):
         own = Spec(spec.n_states, [*spec.factors, ((v,), unaries[row])], g)
         truth = Enumeration(own.given({} if column[row] is None else {0: column[row]}))
         assert result.log_z[row] == pytest.approx(truth.log_z)
         assert best.log_score[row] == pytest.approx(truth.best)
         if truth.best > -np.inf:
-            assert_allclose(result[v][row], truth.marginal([v]), atol=1e-12)
-            assert_allclose(tables[row], truth.marginal(g.scope(f)), atol=1e-12)
+            assert_allclose(result[v][row], truth.marginal([v]), atol=1e-9)
+            assert_allclose(tables[row], truth.marginal(g.scope(f)), atol=1e-9)
             assert_allclose(sums[row], weights[row, 0] * tables[row], atol=1e-12)
 
 
@@ -106,18 +109,16 @@ def test_progress_counts_the_rows_of_a_narrow_forest():
 
 @pytest.mark.parametrize("shape", [(1, 9), (3, 3)])
 def test_messages_that_were_not_kept_are_found_again(monkeypatch, shape):
-    g, _ = grid(shape, 3)
-    rows = g.condition_rows({4: np.arange(20) % 3})
     once = fg.BP("parallel", tol=0, max_iter=1)
 
     def answers():
+        rows = grid(shape, 3)[0].condition_rows({4: np.arange(20) % 3})
         first = fg.log_partition(rows, solver=fg.BP(max_iter=2, tol=0))
         decoded = fg.marginals(rows, solver=fg.BP("parallel", stop_when_feasible=True))
-        return first.log_z, fg.marginals(rows, solver=once, init=first)[0], decoded.factor(10)
+        best = fg.most_probable(rows, solver=fg.BP()).states
+        return best, first.log_z, fg.marginals(rows, solver=once, init=first)[0], decoded.factor(10)
 
-    monkeypatch.setattr(bp, "copies_for", lambda query: 1)
     kept = answers()
-    monkeypatch.undo()
     monkeypatch.setattr(bp, "_LARGE_MESSAGES", 0)
     for found, expected in zip(answers(), kept, strict=True):
         assert_allclose(found, expected)

@@ -39,8 +39,7 @@ class CompiledOrdering:
         stop_at_cycle: bool = False,
     ) -> None: ...
 
-class CompiledProgram:
-    width: float
+class CompiledProgram: ...
 
 def flood_program(
     layout: CompiledLayout,

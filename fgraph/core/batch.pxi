@@ -3,6 +3,10 @@
 from libc.stdlib cimport getenv
 from fgraph.core.types cimport values_of_row
 
+cdef enum:
+    FEWEST_ROWS_ACROSS = 4
+    LARGEST_ACROSS = 1 << 20  # entries of one row; each takes up to 256 bytes in each thread
+
 
 cdef struct Outcome:  # fgraph/solvers/bp.py reads this layout
     i64 sweeps
@@ -19,6 +23,7 @@ cdef struct Batch:
     const i64* rows  # which of the batch's rows to solve
     Allocator allocate
     void* owner
+    bint is_across  # a task is LANES rows of a forest, instead of one row
     int n_threads
     int n_runs
     Run* runs
@@ -44,19 +49,61 @@ cdef void* take(Batch* batch, i64 count, i64 item_size) except NULL:
     return batch.allocate(batch.owner, (count + MAX_LANES) * item_size)
 
 
+cdef inline i64 rows_per_task(const Batch* batch) noexcept nogil:
+    return LANES if batch.is_across else 1
+
+
+cdef bint goes_across(const Batch* batch) noexcept nogil:
+    """Whether the rows of a forest that evidence need not cut can take a lane each."""
+    cdef const Layout* layout = batch.problem.layout
+    cdef const TableIndex* index = batch.problem.index
+    cdef i64 i, size = layout.message_size + layout.structure.state_start[layout.structure.n_variables]
+    for i in range(layout.n_groups):
+        if not can_be_wide(&layout.groups[i]):
+            return False
+    for i in range(layout.n_constants):
+        if batch.values.table_of[layout.constants[i]] < 0:
+            return False
+    return (
+        batch.n_rows >= FEWEST_ROWS_ACROSS
+        and size <= LARGEST_ACROSS
+        and index.n_common == index.n_tables
+        and layout.part_of == NULL
+        and (layout.most_edges <= 16 * HUB_DEGREE or not FGRAPH_SINGLE)
+        and batch.trace == NULL
+    )
+
+
+cdef int allocate_arrays(Batch* batch, Arrays* arrays, bint all_three) except -1:
+    """Room for a task's rows, in each array that the caller gave none for."""
+    cdef const Layout* layout = batch.problem.layout
+    cdef i64 n_states = layout.structure.state_start[layout.structure.n_variables]
+    cdef i64 item_size = rows_per_task(batch) * sizeof(real)
+    if all_three or batch.messages == NULL:
+        arrays.messages = <real*>take(batch, layout.message_size, item_size)
+        arrays.beliefs = <real*>take(batch, n_states, item_size)
+    if all_three or (batch.priors == NULL and not batch.request.n):
+        arrays.priors = <real*>take(batch, n_states, item_size)
+    return 0
+
+
 cdef int allocate_workers(Batch* batch) except -1:
     cdef const Layout* layout = batch.problem.layout
     cdef const Group* group
     cdef Worker* worker
+    cdef bint has_company
     cdef i64 i, unit, suffixes = 0, table = 0
     cdef i64 states = max(
         n_vectors(layout.most_states, False), min(layout.most_states, <i64>LARGEST_WIDE_VARIABLE)
     )
+    if batch.is_across:
+        states = max(states, layout.most_states)
     if batch.request.n:
         table = scratch_for_marginals(layout, &batch.request)
     for i in range(layout.n_groups):
         group = &layout.groups[i]
-        unit = 1 if must_be_wide(group) or can_be_wide(group) and group.n_nodes > 1 else LANES
+        has_company = group.n_nodes > 1 or batch.is_across
+        unit = 1 if must_be_wide(group) or can_be_wide(group) and has_company else LANES
         if must_be_wide(group):
             suffixes, table = max(suffixes, logical_scratch(group)), max(table, group.n_values)
         states = max(states, group.states // unit + group.arity)
@@ -74,7 +121,7 @@ cdef int allocate_workers(Batch* batch) except -1:
         worker.suffix = <vec*>take(batch, suffixes, sizeof(vec))
         worker.partial = <vec*>take(batch, suffixes, sizeof(vec))
         worker.table = <vec*>take(batch, table, sizeof(vec))
-        worker.sums = <double*>take(batch, layout.most_states, sizeof(double))
+        worker.sums = <double*>take(batch, layout.most_states * rows_per_task(batch), sizeof(double))
     return 0
 
 
@@ -103,7 +150,9 @@ cdef int allocate_runs(Batch* batch) except -1:
     cdef const Layout* layout = batch.problem.layout
     cdef const TableIndex* index = batch.problem.index
     cdef Run* run
-    cdef i64 i, n_states = layout.structure.state_start[layout.structure.n_variables]
+    cdef int i
+    if batch.is_across:
+        batch.n_threads = min(batch.n_threads, n_chunks(batch.n_rows, LANES))
     allocate_workers(batch)
     batch.n_runs = batch.n_threads if batch.n_rows >= batch.n_threads else 1
     batch.runs = <Run*>take(batch, batch.n_runs, sizeof(Run))
@@ -113,11 +162,10 @@ cdef int allocate_runs(Batch* batch) except -1:
         run.problem, run.layout, run.workers = &batch.problem, layout, batch.workers
         run.thread, run.n_workers = i, batch.n_threads // batch.n_runs
         run.is_scattered = getenv("SC") != NULL
-        if batch.messages == NULL:
-            run.messages = <real*>take(batch, layout.message_size, sizeof(real))
-            run.beliefs = <real*>take(batch, n_states, sizeof(real))
-        if batch.priors == NULL and not batch.request.n:
-            run.priors = <real*>take(batch, n_states, sizeof(real))
+        run.prefetches = not batch.is_across and getenv("NP") == NULL
+        allocate_arrays(batch, &run.spare, False)
+        if batch.is_across:
+            allocate_arrays(batch, &run.lanes, True)
         run.log_tables = <real*>take(batch, index.start[index.n_tables], sizeof(real))
         run.table_peak = <double*>take(batch, index.n_tables, sizeof(double))
         run.table_spread = <double*>take(batch, index.n_tables, sizeof(double))
@@ -137,25 +185,30 @@ cdef int allocate_runs(Batch* batch) except -1:
     return 0
 
 
-cdef Run* run_on_row(Batch* batch, i64 row, int thread) noexcept nogil:
+cdef Run* run_on_row(Batch* batch, i64 row, int thread, i64 lane) noexcept nogil:
     cdef Run* run = &batch.runs[thread]
-    cdef const Structure* s = &run.layout.structure
+    cdef i64 n_states = run.layout.structure.state_start[run.layout.structure.n_variables]
     run.values = values_of_row(&batch.values, row)
     run.given_values = values_of_row(&batch.given_values, row)
-    if batch.messages != NULL:
+    if batch.messages == NULL:
+        run.messages = run.spare.messages + lane * run.layout.message_size
+        run.beliefs = run.spare.beliefs + lane * n_states
+    else:
         run.messages = batch.messages + row * run.layout.message_size
-        run.beliefs = batch.beliefs + row * s.state_start[s.n_variables]
+        run.beliefs = batch.beliefs + row * n_states
+    if batch.priors != NULL:
+        run.priors = batch.priors + row * n_states
+    elif run.spare.priors != NULL:
+        run.priors = run.spare.priors + lane * n_states
     return run
 
 
 cdef void solve_row(void* job, i64 task, int thread) noexcept nogil:
     cdef Batch* batch = <Batch*>job
     cdef i64 row = batch.rows[task]
-    cdef Run* run = run_on_row(batch, row, thread)
+    cdef Run* run = run_on_row(batch, row, thread, 0)
     cdef const Structure* s = &run.layout.structure
     cdef double now
-    if batch.priors != NULL:
-        run.priors = batch.priors + row * s.state_start[s.n_variables]
     if batch.initial != NULL and batch.problem.passes == NULL:  # a forest needs no start
         run.initial = batch.initial + row * batch.initial_stride
         run.initial_is_scaled = batch.initial_is_scaled[row if batch.initial_stride else 0]
@@ -177,6 +230,65 @@ cdef void solve_row(void* job, i64 task, int thread) noexcept nogil:
         batch.problem.watch.rows = task + 1
 
 
+cdef void start_across(Run* run) noexcept nogil:
+    """Finds, once, what all the rows share."""
+    prepare_all_tables(run)
+    run.lanes_are_scaled = can_scale(run)
+    memset(run.variable_term, 0, run.layout.structure.n_variables * sizeof(double))
+    memset(run.node_term, 0, run.layout.n_nodes * sizeof(double))
+    total_terms(run, &run.shared_total)
+
+
+cdef void keep_lanes(Batch* batch, Run* run, const i64* rows) noexcept nogil:
+    """Lays out row by row whatever the caller keeps, or decoding reads."""
+    cdef i64 n_states = run.layout.structure.state_start[run.layout.structure.n_variables]
+    cdef i64 lanes[MAX_LANES]
+    cdef i64 lane
+    cdef Arrays* out = &run.spare
+    for lane in range(LANES):
+        lanes[lane] = lane
+    if batch.states != NULL:
+        separate_lanes(out.priors, run.priors, n_states, lanes)
+    if batch.messages != NULL:
+        separate_lanes(batch.messages, run.messages, run.layout.message_size, rows)
+        separate_lanes(batch.beliefs, run.beliefs, n_states, rows)
+    elif batch.states != NULL:
+        separate_lanes(out.messages, run.messages, run.layout.message_size, lanes)
+        separate_lanes(out.beliefs, run.beliefs, n_states, lanes)
+
+
+cdef void solve_rows_across(void* job, i64 task, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>job
+    cdef Run* run = &batch.runs[thread]
+    cdef i64 lane, row, first = task * LANES, count = min(<i64>LANES, batch.n_rows - first)
+    cdef i64 rows[MAX_LANES]
+    for lane in range(LANES):
+        rows[lane] = batch.rows[first + min(lane, count - 1)]
+    run.values = batch.values
+    if not run.has_common_tables:
+        start_across(run)
+    run.messages, run.beliefs, run.priors = run.lanes.messages, run.lanes.beliefs, run.lanes.priors
+    run.is_across, run.scaled, run.has_zeros, run.updates = True, run.lanes_are_scaled, True, 0
+    solve_across(run, rows, batch.priors)
+    collect_totals(run)
+    keep_lanes(batch, run, rows)
+    run.is_across = False
+    for lane in range(count):
+        row = rows[lane]
+        batch.totals[row] = run.shared_total + run.lane_totals[lane]
+        batch.outcomes[row], batch.residuals[row] = Outcome(1, run.updates, True, NO_FAILURE), 0
+        if batch.scaled != NULL:
+            batch.scaled[row] = run.scaled
+        if batch.states != NULL and batch.totals[row] > -INFINITY:
+            run.states = batch.states + row * run.layout.structure.n_variables
+            decode(run_on_row(batch, row, thread, lane))
+    for lane in range(count):
+        if not batch.totals[rows[lane]] > -INFINITY:  # alone, it finds the variable to blame
+            solve_row(job, first + lane, thread)
+    if thread == 0:
+        batch.problem.watch.rows = first + count
+
+
 cdef void node_marginals_task(void* job, i64 task, int thread) noexcept nogil:
     cdef Run* run = <Run*>job
     node_marginals(run, thread, <const MarginalRequest*>run.request, run.request_row, task)
@@ -184,7 +296,7 @@ cdef void node_marginals_task(void* job, i64 task, int thread) noexcept nogil:
 
 cdef void node_marginals_of_row(void* job, i64 row, int thread) noexcept nogil:
     cdef Batch* batch = <Batch*>job
-    cdef Run* run = run_on_row(batch, row, thread)
+    cdef Run* run = run_on_row(batch, row, thread, 0)
     prepare_all_tables(run)
     run.scaled = batch.scaled[row]
     run.request, run.request_row = &batch.request, row
@@ -194,25 +306,27 @@ cdef void node_marginals_of_row(void* job, i64 row, int thread) noexcept nogil:
 cdef struct RowChunks:
     Batch* batch
     Task task
+    i64 n_tasks
     i64 size
 
 
 cdef void run_chunk_of_rows(void* job, i64 chunk, int thread) noexcept nogil:
     cdef RowChunks* chunks = <RowChunks*>job
     cdef i64 i
-    for i in range(chunk * chunks.size, min((chunk + 1) * chunks.size, chunks.batch.n_rows)):
+    for i in range(chunk * chunks.size, min((chunk + 1) * chunks.size, chunks.n_tasks)):
         if not should_stop(&chunks.batch.runs[thread], thread, 0):
             chunks.task(chunks.batch, i, thread)
 
 
 cdef void for_each_row(Batch* batch, Task task) noexcept nogil:
     cdef Team team
-    cdef RowChunks chunks = RowChunks(batch, task, batch.n_rows)
+    cdef i64 n_tasks = n_chunks(batch.n_rows, rows_per_task(batch))
+    cdef RowChunks chunks = RowChunks(batch, task, n_tasks, n_tasks)
     start_team(&team, batch.problem.watch, batch.n_threads)
     if batch.n_runs > 1:
         # Neighbouring rows share cache lines, so each thread takes a stretch of them.
-        chunks.size = max(1, min(batch.n_rows // (8 * batch.n_runs), 64))
-        share_tasks(&team, run_chunk_of_rows, &chunks, n_chunks(batch.n_rows, chunks.size))
+        chunks.size = max(1, min(n_tasks // (8 * batch.n_runs), 64))
+        share_tasks(&team, run_chunk_of_rows, &chunks, n_chunks(n_tasks, chunks.size))
     else:
         if team.size > 1:
             batch.runs[0].team = &team

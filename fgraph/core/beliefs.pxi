@@ -103,7 +103,7 @@ cdef inline void refresh_in_form(
         belief, prior = run.beliefs + state_start[v], run.priors + state_start[v]
         n_states = state_start[v + 1] - state_start[v]
         at, degree = adjacent_message + adjacent_start[v], adjacent_start[v + 1] - adjacent_start[v]
-        if i + LOOK_AHEAD < n and (n_states > 4 or run.is_scattered):
+        if run.prefetches and i + LOOK_AHEAD < n and (n_states > 4 or run.is_scattered):
             prefetch_variable(run, variables[i + LOOK_AHEAD])
         if degree > HUB_DEGREE and not scaled and run.problem.share == NULL:
             peak = add_many_rows(belief, prior, messages, at, degree, n_states, worker.sums)
@@ -121,10 +121,28 @@ cdef inline void refresh_in_form(
             note_failure(worker, first_item + i, v)
 
 
+cdef inline void refresh_across(
+    const Run* run, const i32* variables, i64 n, int semiring
+) noexcept nogil:
+    cdef const Layout* layout = run.layout
+    cdef const vec* messages = <const vec*>run.messages
+    cdef vec belief
+    cdef i64 i, j, k, v, first
+    for i in range(n):
+        v, first = variables[i], layout.structure.state_start[variables[i]]
+        for k in range(layout.structure.n_states[v]):
+            belief = (<const vec*>run.priors)[first + k]
+            for j in range(layout.adjacent_start[v], layout.adjacent_start[v + 1]):
+                belief = times(belief, messages[layout.adjacent_message[j] + k], semiring)
+            (<vec*>run.beliefs)[first + k] = belief
+
+
 cdef void refresh(
     const Run* run, Worker* worker, const i32* variables, i64 n, i64 first_item, int purpose
 ) noexcept nogil:
-    if run.scaled:
+    if run.is_across:
+        refresh_across(run, variables, n, SUM if run.scaled else MAX)
+    elif run.scaled:
         refresh_in_form(run, worker, variables, n, first_item, purpose, True)
     else:
         refresh_in_form(run, worker, variables, n, first_item, purpose, False)
@@ -140,9 +158,9 @@ cdef inline vec load_marginals(
     """Leaves normalised beliefs in `worker.weight`, and returns the logs of their sums."""
     cdef i64 n = n_vectors(n_states, wide)
     if run.scaled:
-        load_rows(worker.weight, run.beliefs, at, n_states, wide, 0)
+        load_states(run, worker.weight, run.beliefs, at, n_states, wide, 0)
         return log_of(divide_by_total(worker.weight, n, wide, SUM))
-    load_rows(worker.cavity, run.beliefs, at, n_states, wide, -INFINITY)
+    load_states(run, worker.cavity, run.beliefs, at, n_states, wide, -INFINITY)
     return to_probabilities(worker.cavity, worker.weight, n, wide)
 
 

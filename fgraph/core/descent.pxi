@@ -4,6 +4,7 @@
 from libc.math cimport exp
 
 cdef enum:
+    ASSIGNMENTS_PER_TASK = 128
     REMEMBERED_SCORES = 4096
 
 
@@ -84,11 +85,25 @@ cdef void choose_best(
 
 
 cdef inline void to_cumulative(double* scores, i64 n, double temperature) noexcept nogil:
+    """From logs to a distribution function that ends on exactly 1."""
     cdef double total = 0, peak = scores[highest(scores, n)]
     cdef i64 k
     for k in range(n):
         total += exp((scores[k] - peak) / temperature)
         scores[k] = total
+    for k in range(n):
+        scores[k] /= total
+
+
+cdef inline i64 count_up_to(const double* values, i64 n, double limit) noexcept nogil:
+    cdef vec some, counts = splat(0)
+    cdef i64 k
+    if n == 1:
+        return values[0] <= limit
+    for k in range(n_vectors(n, False)):
+        some = keep_first(load(values + k * LANES), min(n - k * LANES, <i64>LANES), 1)
+        counts = counts + where_less(splat(limit), some, splat(0), splat(1))
+    return <i64>sum_of_lanes(counts)
 
 
 cdef void draw_variable(
@@ -97,27 +112,29 @@ cdef void draw_variable(
 ) noexcept nogil:
     """Samples that agree on a small separator share one distribution."""
     cdef const Question* q = p.question
-    cdef const i32* axes = q.tree.axes + cluster.first_axis
     cdef const i32* left = q.tree.state_map + q.structure.state_start[cluster.variable]
-    cdef i64 i, k, case, rank, n = cluster.n_states
+    cdef const i32* rank_of
+    cdef i64 i, k, v, size, n = cluster.n_states, stride = q.structure.n_variables
     cdef bint remembers = cluster.separator <= min(REMEMBERED_SCORES // n, 8 * (n_samples - 1))
+    cdef i32 cases[ASSIGNMENTS_PER_TASK]
+    cdef double uniforms[ASSIGNMENTS_PER_TASK]
     cdef double* sums
-    cdef double target
-    for case in range(cluster.separator if remembers else 0):
-        remembered[case * n] = -1
     for i in range(n_samples):
-        case = 0
-        for k in range(cluster.n_axes if remembers else 0):
-            case = case * q.tree.size[axes[k]] + rank_in(q, states, axes[k])
-        sums = remembered + case * n
+        cases[i], uniforms[i] = 0, random_unit(randoms + i)
+    for k in range(cluster.n_axes if remembers else 0):
+        v = q.tree.axes[cluster.first_axis + k]
+        rank_of, size = q.rank_of + q.structure.state_start[v], q.tree.size[v]
+        for i in range(n_samples):
+            cases[i] = cases[i] * size + rank_of[states[i * stride + v]]
+    for i in range(cluster.separator if remembers else 0):
+        remembered[i * n] = -1
+    v = cluster.variable
+    for i in range(n_samples):
+        sums = remembered + cases[i] * n
         if not remembers or sums[0] < 0:
-            score_states(p, cluster, row, states, sums)
+            score_states(p, cluster, row, states + i * stride, sums)
             to_cumulative(sums, n, weight_of(q, cluster))
-        target, rank = random_unit(randoms + i) * sums[n - 1], 0
-        for k in range(n - 1):
-            rank += sums[k] <= target
-        states[cluster.variable] = left[rank]
-        states += q.structure.n_variables
+        states[i * stride + v] = left[count_up_to(sums, n - 1, uniforms[i])]
 
 
 cdef void draw_samples(

@@ -1,8 +1,5 @@
 # Runs the passes over all the rows of a batch: side by side if there are enough, else in turn.
 
-cdef enum:
-    ASSIGNMENTS_PER_TASK = 128
-
 
 cdef struct Crew:
     Question question

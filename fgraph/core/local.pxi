@@ -233,6 +233,22 @@ cdef void add_expected_distance(
             z.scores[k] -= weight * q[j] * cost if cost != 0 else 0
 
 
+cdef inline void add_expected_pair(
+    double* scores, const double* table, const double* q, i64 n, i64 n_other, i64 step,
+    i64 other_step,
+) noexcept nogil:
+    cdef double first, second
+    cdef i64 j, k, next
+    for k in range(0, n, 2):  # two sums at once; an odd last one is done twice
+        next = min(k + 1, n - 1)
+        first, second = scores[k], scores[next]
+        for j in range(n_other):
+            if q[j] > 0:
+                first += q[j] * table[k * step + j * other_step]
+                second += q[j] * table[next * step + j * other_step]
+        scores[k], scores[next] = first, second
+
+
 cdef inline void add_expected(
     Neighbours* z, const double* q, i64 v, const Link* link
 ) noexcept nogil:
@@ -242,8 +258,7 @@ cdef inline void add_expected(
     cdef const double* table = link.table
     cdef const i64* scope = s.scope_start + link.factor
     cdef double* scores = z.scores
-    cdef double total
-    cdef i64 j, k, n = s.n_states[v], n_other = s.n_states[link.other]
+    cdef i64 k, n = s.n_states[v], n_other = s.n_states[link.other]
     if link.step == BY_SCOPE:
         add_expected_table(z, q, v, s.scope + scope[0], scope[1] - scope[0], table, 1, 1, 0)
     elif link.step == BY_DISTANCE:
@@ -251,13 +266,12 @@ cdef inline void add_expected(
     elif link.other == v:
         for k in range(n):
             scores[k] += table[k]
+    elif n == n_other == 2:
+        add_expected_pair(scores, table, other, 2, 2, link.step, link.other_step)
+    elif link.step == 1:
+        add_expected_pair(scores, table, other, n, n_other, 1, n)
     else:
-        for k in range(n):
-            total = 0
-            for j in range(n_other):
-                total += other[j] * table[j * link.other_step] if other[j] > 0 else 0
-            scores[k] += total
-            table += link.step
+        add_expected_pair(scores, table, other, n, n_other, n_other, 1)
 
 
 cdef double mean_field_sweep(Neighbours* z, double* q) noexcept nogil:

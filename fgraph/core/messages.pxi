@@ -126,10 +126,10 @@ cdef inline vec load_cavity(
     cdef i64 k
     for k in range(LANES if wide else 1):
         at[k] = edge_states[tile.index[k]]
-    load_rows(cavity, run.beliefs, at, n_states, wide, zero_of(SUM if scaled else MAX))
+    load_states(run, cavity, run.beliefs, at, n_states, wide, zero_of(SUM if scaled else MAX))
     if has_message:
         locate(at, tile, slot.first_message, n_states, wide)
-        load_rows(old, run.messages, at, n_states, wide, 1 if scaled else -INFINITY)
+        load_states(run, old, run.messages, at, n_states, wide, 1 if scaled else -INFINITY)
         if scaled:
             divide(cavity, old, n_vectors(n_states, wide))
         else:
@@ -243,7 +243,11 @@ cdef inline vec deliver(
                 run.residual_state.change[slot.first_edge + tile.index[k]] = lane_of(change, k)
         elif run.problem.options.damping > 0:
             damp(out, old, n_states, run.problem.options.damping, wide, scaled)
-    store_rows(out, target, at, n_states, wide)
+    if wide and run.is_across:
+        for k in range(n):
+            (<vec*>target)[at[0] + k] = out[k]
+    else:
+        store_rows(out, target, at, n_states, wide)
     return change
 
 
@@ -282,7 +286,9 @@ cdef inline vec send_tile(
             change = larger(
                 change, deliver(run, worker, tile, axis, n_states, purpose, &removed, wide, scaled)
             )
-    if purpose == COLLECT or purpose == TIGHTEN:
+    if purpose == COLLECT and wide and run.is_across:
+        add_across(<Run*>run, removed)
+    elif purpose == COLLECT or purpose == TIGHTEN:
         record_terms(run, tile, removed)
     return change
 
@@ -377,9 +383,9 @@ cdef void send(
         custom = ask_custom_factor(run, worker, &tile, edges, first_edge, n, purpose != COLLECT)
         worker.custom = custom
     while i < n and not should_stop(run, thread, LANES * group.work):
-        count = min(n - i, <i64>LANES)
+        count = 1 if run.is_across else min(n - i, <i64>LANES)
         # A narrow update costs a fixed overhead plus its share of the arithmetic.
-        wide = must_be_wide(group) or count > 1 and can_be_wide(group) and (
+        wide = run.is_across or must_be_wide(group) or count > 1 and can_be_wide(group) and (
             count * (200 * LANES + 2 * group.work) > LANES * group.work
         )
         if wide:
@@ -387,7 +393,7 @@ cdef void send(
             wide = tile.shares_table or group.n_values <= LARGEST_LANE_TABLE or must_be_wide(group)
         if not wide:
             tile.shares_table = group.n_values > LARGEST_LANE_TABLE  # which streams well enough
-        if group.states > 4 * group.arity or purpose == PROPOSE or run.is_scattered:
+        if run.prefetches and (group.states > 4 * group.arity or purpose == PROPOSE or run.is_scattered):
             prefetch_tile(run, &tile, edges + i + count, first_edge, min(n - i - count, count))
         if wide and group.is_binary:
             change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 2, True))

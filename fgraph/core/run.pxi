@@ -122,6 +122,12 @@ cdef struct ResidualState:
     i32* sorted_edges
 
 
+cdef struct Arrays:
+    real* messages
+    real* beliefs
+    real* priors
+
+
 cdef struct Run
 
 ctypedef void (*VariablePass)(Run* run, int thread, const i32* variables, i64 n) noexcept nogil
@@ -141,6 +147,12 @@ cdef struct Run:
     real* messages  # factor to variable; the logs peak at 0
     real* beliefs  # unnormalised
     real* priors  # summed unaries and evidence; replaced by the marginals at the end
+    Arrays spare  # for rows whose own the caller does not keep
+    Arrays lanes  # for rows that are solved across the lanes
+    bint is_across
+    bint lanes_are_scaled
+    double shared_total
+    double lane_totals[MAX_LANES]
     const real* initial  # messages to start from, or NULL
     bint initial_is_scaled
     real* log_tables
@@ -154,6 +166,7 @@ cdef struct Run:
     i32* patch  # variables on which `states` and `best_states` differ
     double* scores  # per part
     double* bounds
+    bint prefetches
     bint is_scattered  # so that even short rows are worth prefetching
     bint has_common_tables
     Range common_range
@@ -214,6 +227,24 @@ cdef void pass_over(Run* run, VariablePass step, const i32* variables, i64 n) no
     """Shares a pass over `variables`, or if that is NULL over the first `n`, between threads."""
     run.variable_pass, run.variables, run.n_variables = step, variables, n
     run_tasks(run, pass_over_chunk, n_chunks(n, VARIABLES_PER_TASK))
+
+
+cdef inline void load_states(
+    const Run* run, vec* out, const real* base, const i64* at, i64 n_states, bint wide, real fill
+) noexcept nogil:
+    """From the run's beliefs or messages."""
+    cdef i64 k
+    if wide and run.is_across:
+        for k in range(n_states):
+            out[k] = (<const vec*>base)[at[0] + k]
+    else:
+        load_rows(out, base, at, n_states, wide, fill)
+
+
+cdef inline void add_across(Run* run, vec terms) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        run.lane_totals[lane] += lane_of(terms, lane)
 
 
 cdef inline bint is_target(const Tile* tile, i64 axis) noexcept nogil:

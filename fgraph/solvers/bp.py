@@ -18,19 +18,16 @@ from fgraph.solvers.schedules import (
     SCHEDULE_NAMES,
     Layers,
     ScheduleName,
+    is_forest,
     is_one_forest,
     plans_by_row,
-)
-from fgraph.solvers.side_by_side import (
-    copies_for,
-    factor_marginals_side_by_side,
-    solve_side_by_side,
 )
 
 _DEFAULT_TOLERANCE = {"float64": 1e-8, "float32": 1e-4}
 _DEFAULT_WORK = 10**11  # in the kernels' units: a few seconds on one core
 _FEWEST_DEFAULT_SWEEPS, _MOST_DEFAULT_SWEEPS = 30, 10_000
-_MANY_ROWS, _LARGE_MESSAGES = 8, 2**22  # entries; storing more costs a good part of the solve
+_MANY_ROWS, _LARGE_MESSAGES = 8, 2**16  # entries; storing more costs a good part of the solve
+_WERE_MISSED = "messages were missed"  # a loop that needed them once will need them again
 
 
 @dataclass(frozen=True)
@@ -73,23 +70,18 @@ class BP(Solver):
         check_stopping_rule(self.tol, self.max_iter)
 
     def solve(self, query: Query) -> Answer:
-        copies = copies_for(query) if self.schedule is None and query.n_rows > 1 else 1
-        if copies == 1:
-            return self.pass_messages(query, self._keeps_messages(query))
-        keeps = query.task == "marginals"
-        answer = solve_side_by_side(query, copies, lambda union: self.pass_messages(union, keeps))
-        answer.state = Unkept(self, query, answer.state if keeps else None)
-        return answer
+        return self.pass_messages(query, query.n_rows < _MANY_ROWS or self._keeps_messages(query))
 
     def _keeps_messages(self, query: Query) -> bool:
-        """Not for a large batch that can be solved again, and is unlikely to be asked for more."""
-        return (
-            query.n_rows < _MANY_ROWS
-            or query.n_rows * layout_of(query.model.structure).message_size < _LARGE_MESSAGES
-            or (query.task == "marginals" and not self.stop_when_feasible)
-            or query.start is not None
-            or query.time_limit < math.inf
-        )
+        """Not for a large batch that is cheap to solve again, or unlikely to be asked for more."""
+        structure = query.model.structure
+        is_small = query.n_rows * layout_of(structure).message_size < _LARGE_MESSAGES
+        if is_small or _WERE_MISSED in structure.cache:
+            return True
+        if self.schedule is None and is_forest(structure):
+            return False
+        is_repeatable = query.start is None and query.time_limit == math.inf
+        return not is_repeatable or (query.task == "marginals" and not self.stop_when_feasible)
 
     def pass_messages(self, query: Query, keeps: bool) -> Answer:
         maximise = query.task == "most_probable"
@@ -142,12 +134,13 @@ class BP(Solver):
 class Unkept:
     """Stands for the messages of a batch, and solves it again if they are needed after all."""
 
-    def __init__(self, solver: BP, query: Query, side_by_side: Messages | None = None) -> None:
-        self.solver, self.side_by_side = solver, side_by_side
+    def __init__(self, solver: BP, query: Query) -> None:
+        self.solver = solver
         self.query = replace(query, time_limit=math.inf, init=None, start=None, progress=None)
 
     @cached_property
     def messages(self) -> Messages:
+        self.query.model.structure.cache[_WERE_MISSED] = True
         state: Messages = self.solver.pass_messages(self.query, True).state
         return state
 
@@ -157,10 +150,7 @@ class Unkept:
     def factor_marginals(
         self, factors: Array, shape: tuple[int, ...], weights: Array | None
     ) -> Array:
-        if self.side_by_side is None:
-            return self.messages.factor_marginals(factors, shape, weights)
-        model = self.query.model
-        return factor_marginals_side_by_side(self.side_by_side, model, factors, shape, weights)
+        return self.messages.factor_marginals(factors, shape, weights)
 
 
 def default_sweeps(query: Query, layout: CompiledLayout) -> int:
