@@ -87,6 +87,11 @@ cdef class Orderer:
         free(self.z.graph.vertices)
         free(self.z.graph.edges)
 
+    @property
+    def work(self):
+        """So far, in steps of a nanosecond or two."""
+        return self.z.graph.work
+
     cdef finish(self):
         self.caller.finish()
         if self.z.graph.out_of_memory:

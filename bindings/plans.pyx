@@ -24,6 +24,7 @@ cdef class CompiledLayout(Compiled):
     cdef Layout c
     cdef readonly object lead, merged_kind, factor_node, node_factor, edge_variable
     cdef readonly i64 n_merged, n_nodes, n_edges, message_size, work
+    cdef readonly double scatter
     cdef object known_first_edges
 
     def __init__(self, structure):
@@ -52,6 +53,7 @@ cdef class CompiledLayout(Compiled):
         with nogil:
             number_nodes(c, lead, kind)
             link_variables(c)
+            self.scatter = share_of_jumps(c)
         self.n_nodes, self.n_edges = c.n_nodes, c.n_edges
         self.message_size, self.work = c.message_size, c.work
         if self.n_merged == 0:

@@ -171,3 +171,44 @@ def test_mean_field_and_gibbs_see_a_distance_as_its_table(weight, power, cap):
         found, expected = (fg.marginals(s.graph, solver=solver) for s in (spec, tables))
         assert_allclose(found[[0, 1, 2]], expected[[0, 1, 2]], atol=1e-9)
         assert_allclose(found.log_z, expected.log_z)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(
+    "factor",
+    [fg.Parity(odd=True), fg.Or(), fg.And(), fg.AtMostOne(), fg.Cardinality(energies=[9, 3, 0, 1])],
+)
+def test_long_logical_factors_are_decoded_in_one_go(instruction_set, factor, tied):
+    for seed in range(12):
+        rng, g = np.random.default_rng(seed), fg.FactorGraph()
+        x = rng.permutation(g.add_variables(40, 2))
+        g.add_unaries(x, log_potentials=rng.normal(size=(40, 2)) * (not tied))
+        for scope in (x[:15], x[14:28], x[27:]):
+            g.add_factor(rng.permutation(scope), factor)
+        if seed % 2:  # a loop that the evidence cuts
+            g.add_factor([x[0], x[39]], potentials=[[1, 2], [3, 4]])
+            g = g.condition({x[0]: 0, x[20]: seed % 4 // 2})
+        best, expected = fg.most_probable(g), fg.most_probable(g, solver=fg.JunctionTree())
+        assert best.solver == "BP(forest)"
+        assert best.log_score == pytest.approx(expected.log_score)
+
+
+def test_one_parity_check_on_very_many_variables():
+    gains = np.random.default_rng(0).normal(size=200_000)
+    g = fg.FactorGraph()
+    x = g.add_variables(len(gains), 2)
+    g.add_unaries(x, log_potentials=gains[:, None] * [0, 1])
+    g.add_factor(x, fg.Parity(odd=(gains > 0).sum() % 2 == 0))
+    expected = gains > 0
+    expected[np.abs(gains).argmin()] ^= True
+    assert_array_equal(fg.most_probable(g).states, expected)
+
+
+def test_a_cut_through_a_hub():
+    rng, g = np.random.default_rng(0), fg.FactorGraph()
+    x = g.add_variables(3000, 2)
+    g.add_unaries(x, energies=rng.normal(size=(3000, 2)))
+    g.add_factors(np.column_stack([x[3:] % 3, x[3:]]), fg.Potts(rng.random(2997)))
+    g.add_factors(np.column_stack([(x[3:] + 1) % 3, x[3:]]), fg.Potts(0.3))
+    cut, exact = (fg.most_probable(g, solver=s) for s in (fg.Expansion(), fg.JunctionTree()))
+    assert cut.log_score == pytest.approx(exact.log_score)

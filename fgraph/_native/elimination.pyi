@@ -11,6 +11,7 @@ class Reduced:
     def __init__(self, model: object, n_rows: int, asked: Array | None) -> None: ...
 
 class Orderer:
+    work: int
     def __init__(self, structure: object, size: Array, active: Array) -> None: ...
     def by_component(
         self, budget: float, give_up: float, repeats: float, seconds: float

@@ -6,6 +6,8 @@ from fgraph.core.types cimport edge_on_axis, group_of
 
 cdef enum:
     UNDECIDED = -1
+    LONGEST_UNTRACED = 1000
+    LONGEST_UNTRACED_IN_FOREST = 4
 
 
 cdef inline void add_row(vec* scores, const real* row, i64 n_states) noexcept nogil:
@@ -40,38 +42,68 @@ cdef inline void add_pair_given(
             (<real*>scores)[k] += table[k * slot.after + other_state]
 
 
-cdef void add_node_given(Run* run, Worker* worker, vec* scores, i32 edge) noexcept nogil:
-    """Adds a node's max-sum message, recomputed with its decided variables held fixed."""
+cdef bint messages_given(Run* run, Worker* worker, Tile* tile, i32 edge, bint to_edge) noexcept nogil:
+    """Recomputes a node's max-sum messages with its decided variables held fixed.
+
+    Returns whether they are in the wide form.
+    """
     cdef const Layout* layout = run.layout
-    cdef const Slot* slot = &layout.slots[layout.edge_slot[edge]]
-    cdef Tile tile
-    cdef i64 axis, k, state, n_states
+    cdef i64 axis, k, state, n_states, slot = layout.edge_slot[edge]
     cdef vec* cavity
-    aim_tile(&tile, layout, layout.edge_slot[edge], SEND_TO_SLOT)
+    aim_tile(tile, layout, slot, SEND_TO_SLOT if to_edge else SEND_TO_ALL)
     cdef bint wide = must_be_wide(tile.group)
     cdef double* custom = NULL
-    fill_tile(&tile, run, &edge, slot.first_edge, 1, wide)
+    fill_tile(tile, run, &edge, layout.slots[slot].first_edge, 1, wide)
     for axis in range(tile.group.arity):
-        if axis == slot.axis:
+        if axis == tile.only:
             continue
         state = run.states[layout.edge_variable[edge_on_axis(layout, edge, axis)]]
         n_states = tile.slots[axis].n_states
         if state == UNDECIDED:
-            load_cavity(run, worker, &tile, axis, n_states, wide, True, False)
+            load_cavity(run, worker, tile, axis, n_states, wide, True, False)
             continue
         cavity = worker.cavity + states_at(&tile.slots[axis], wide)
         for k in range(n_vectors(n_states, wide)):
             cavity[k] = splat(-INFINITY)
         (<real*>cavity)[state * (LANES if wide else 1)] = 0
     if tile.group.code == CUSTOM:
-        custom = ask_custom_factor(run, worker, &tile, NULL, 0, 1, False)
+        custom = ask_custom_factor(run, worker, tile, NULL, 0, 1, False)
         worker.custom = custom
     if not run.problem.watch.stopped:
-        raw_messages(run, worker, &tile, wide, MAX)
+        raw_messages(run, worker, tile, wide, MAX)
     free(custom)
+    return wide
+
+
+cdef void add_node_given(Run* run, Worker* worker, vec* scores, i32 edge) noexcept nogil:
+    cdef const Slot* slot = &run.layout.slots[run.layout.edge_slot[edge]]
+    cdef Tile tile
+    cdef bint wide = messages_given(run, worker, &tile, edge, True)
     cdef const real* message = <real*>(worker.out + states_at(slot, wide))
+    cdef i64 k
     for k in range(slot.n_states):
         (<real*>scores)[k] += message[k * (LANES if wide else 1)]
+
+
+cdef inline bint is_traced(const Run* run, const Group* group) noexcept nogil:
+    """Whether a node's variables are decided all at once, as one by one would be quadratic.
+
+    On a loopy graph that overlooks their other neighbours, so it is kept for very long nodes.
+    """
+    return PARITY <= group.code < SPARSE and group.arity > (
+        LONGEST_UNTRACED if run.problem.passes == NULL else LONGEST_UNTRACED_IN_FOREST
+    )
+
+
+cdef void trace_node(Run* run, Worker* worker, i32 edge) noexcept nogil:
+    cdef Tile tile
+    cdef i64 axis, v, reached = 0
+    messages_given(run, worker, &tile, edge, False)
+    for axis in range(0 if run.problem.watch.stopped else tile.group.arity):
+        v = run.layout.edge_variable[edge_on_axis(run.layout, edge, axis)]
+        if run.states[v] == UNDECIDED:
+            run.states[v] = best_step(tile.group, worker.suffix, worker.cavity, axis, reached)
+        reached = after_step(tile.group, reached, run.states[v])
 
 
 cdef inline bint has_decided_variable(const Run* run, i64 edge, i64 arity) noexcept nogil:
@@ -103,6 +135,8 @@ cdef inline i32 decide(Run* run, Worker* worker, i64 v) noexcept nogil:
     cdef i64 i, edge, state, n_states = start[1] - start[0]
     for i in range(n_vectors(n_states, False)):
         scores[i] = load(run.priors + start[0] + i * LANES)
+    if n_states == 2 and min(run.priors[start[0]], run.priors[start[0] + 1]) == -INFINITY:
+        return run.priors[start[0]] == -INFINITY  # which spares the nodes of an observed variable
     for i in range(layout.adjacent_start[v], layout.adjacent_start[v + 1]):
         edge = layout.adjacent_edge[i]
         slot = &layout.slots[layout.edge_slot[edge]]
@@ -134,13 +168,20 @@ cdef inline void prefetch_undecided(const Run* run, i64 v) noexcept nogil:
 
 cdef void decode(Run* run) noexcept nogil:
     cdef const Structure* s = &run.layout.structure
-    cdef i64 i, v
+    cdef const i32* start = run.layout.adjacent_start
+    cdef i64 i, j, v, edge
     memset(run.states, UNDECIDED, s.n_variables * sizeof(i32))
     for i in range(s.n_variables):
         v = run.problem.ordering.order[i]
         if i + LOOK_AHEAD < s.n_variables and s.n_states[v] > 4:
             prefetch_undecided(run, run.problem.ordering.order[i + LOOK_AHEAD])
-        run.states[v] = decide(run, &run.workers[run.thread], v)
+        if run.states[v] == UNDECIDED:
+            run.states[v] = decide(run, &run.workers[run.thread], v)
+        for j in range(start[v], start[v + 1] if run.layout.has_logic else 0):
+            edge = run.layout.adjacent_edge[j]
+            if is_traced(run, group_of(run.layout, edge)):
+                if run.problem.ordering.anchor[node_of(run.layout, edge)] == edge:
+                    trace_node(run, &run.workers[run.thread], edge)
         if i % 64 == 0 and should_stop(run, run.thread, 64 * run.layout.work // s.n_variables):
             return
 

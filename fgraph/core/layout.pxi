@@ -13,6 +13,8 @@ cdef enum:
     MIXED_KINDS = -1
     # Factors of different kinds merge into full tables, up to this many entries in all.
     MERGE_BUDGET = 1 << 26
+    CACHED_MESSAGES = 1 << 17  # entries
+    NEAR = 64  # variables
 
 
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
@@ -245,6 +247,15 @@ cdef void link_variables(Layout* layout) noexcept nogil:
         for part in range(s.n_parts):
             for v in range(s.part_variable_start[part], s.part_variable_start[part + 1]):
                 layout.part_of[v] = part
+
+
+cdef double share_of_jumps(const Layout* layout) noexcept nogil:
+    """How often an edge's variable is far from the last edge's, in a graph beyond the cache."""
+    cdef const i32* variable = layout.edge_variable
+    cdef i64 edge, jumps = 0
+    for edge in range(1, layout.n_edges if layout.message_size > CACHED_MESSAGES else 0):
+        jumps += not -NEAR < variable[edge] - variable[edge - 1] < NEAR
+    return jumps / <double>max(layout.n_edges, 1)
 
 
 cdef void index_tables(

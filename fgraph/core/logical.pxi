@@ -7,10 +7,13 @@
 from fgraph.core.types cimport AND, COUNT, NOISY_OR, PARITY, SPARSE
 
 
+cdef inline i64 automaton_width(const Group* group) noexcept nogil:
+    return min(group.n_values, group.arity + 1) + 1 if group.code == COUNT else 2
+
+
 cdef inline i64 logical_scratch(const Group* group) noexcept nogil:
     """In vectors."""
-    cdef i64 n_states = min(group.n_values, group.arity + 1) + 1 if group.code == COUNT else 2
-    return n_states * (group.arity + 1)
+    return automaton_width(group) * (group.arity + 1)
 
 
 cdef inline vec dot2(vec a, vec x, vec b, vec y, int semiring) noexcept nogil:
@@ -147,3 +150,31 @@ cdef inline void logical_messages(
             worker.out, worker.suffix, x, values if group.code == NOISY_OR else NULL, group.arity,
             group.code != AND, semiring,
         )
+
+
+cdef inline i64 after_step(const Group* group, i64 reached, i64 state) noexcept nogil:
+    """The automaton's state once it has read a variable's."""
+    if group.code == PARITY:
+        return reached ^ state
+    if group.code == COUNT:
+        return min(reached + state, automaton_width(group) - 1)
+    return reached | (state == (group.code != AND))
+
+
+cdef i32 best_step(
+    const Group* group, const vec* rest, const vec* x, i64 axis, i64 reached
+) noexcept nogil:
+    """A variable's best state, from what max-sum messages left in `rest`."""
+    cdef real off = lane_of(x[2 * axis], 0), on = lane_of(x[2 * axis + 1], 0)
+    cdef real after_off, after_on
+    if group.code > COUNT and axis == group.arity - 1:  # a gate's output
+        after_off, after_on = 0, -INFINITY
+        if reached == (group.code != AND):
+            after_off, after_on = after_on, after_off
+    else:
+        rest += axis * automaton_width(group)
+        after_off = lane_of(rest[after_step(group, reached, 0)], 0)
+        after_on = lane_of(rest[after_step(group, reached, 1)], 0)
+    if max(off + after_off, on + after_on) == -INFINITY:  # a dead end: keep the evidence
+        return on > off
+    return on + after_on > off + after_off

@@ -10,6 +10,7 @@ cdef enum:  # what a node has in place of an arc to its parent
 
 cdef enum:
     NOT_ACTIVE = -1
+    HUB_ARCS = 16
 
 
 cdef struct FlowNode:
@@ -18,7 +19,7 @@ cdef struct FlowNode:
     i32 parent
     i32 next_active  # itself at the end of the queue
     i32 checked_at  # when `distance` was last known to be right
-    i32 distance
+    i32 distance  # for an orphan, the arc at which to start looking for a parent
     bint in_sink_tree
 
 
@@ -52,6 +53,7 @@ cdef inline void activate(Network* net, i32 v) noexcept nogil:
 
 
 cdef inline void make_orphan(Network* net, i32 v) noexcept nogil:
+    net.nodes[v].distance = max(net.nodes[v].parent, net.nodes[v].first_arc)
     net.nodes[v].parent = ORPHAN
     net.orphans[(net.first_orphan + net.n_orphans) % net.n_nodes] = v
     net.n_orphans += 1
@@ -114,8 +116,10 @@ cdef void adopt(Network* net, i32 v) noexcept nogil:
     """Gives an orphan the nearest parent in its tree, or frees it and orphans its children."""
     cdef FlowNode* node = &net.nodes[v]
     cdef FlowNode* other
-    cdef i32 arc, distance, best = FREE, nearest = 0x7FFFFFFF
-    for arc in range(node.first_arc, node[1].first_arc):
+    cdef i32 i, arc, distance, best = FREE, nearest = 0x7FFFFFFF
+    cdef i32 degree = node[1].first_arc - node.first_arc
+    for i in range(degree):  # going on from its last parent keeps a hub from starting over
+        arc = node.distance + i - (degree if i >= node[1].first_arc - node.distance else 0)
         other = &net.nodes[net.arcs[arc].head]
         if other.parent != FREE and other.in_sink_tree == node.in_sink_tree and (
             net.arcs[downstream(net, arc, node.in_sink_tree)].capacity > 0
@@ -123,6 +127,8 @@ cdef void adopt(Network* net, i32 v) noexcept nogil:
             distance = distance_to_terminal(net, net.arcs[arc].head)
             if 0 <= distance < nearest:
                 best, nearest = arc, distance
+                if nearest == 1:
+                    break
     node.parent, net.work = best, net.work + 10
     if best != FREE:
         node.checked_at, node.distance = net.time, nearest + 1
@@ -136,12 +142,12 @@ cdef void adopt(Network* net, i32 v) noexcept nogil:
                 make_orphan(net, net.arcs[arc].head)
 
 
-cdef inline i32 grow(Network* net, i32 v) noexcept nogil:
-    """Takes in free neighbours; returns an arc that bridges the two trees, or -1."""
+cdef inline i32 grow(Network* net, i32 v, i32 first_arc) noexcept nogil:
+    """Takes in free neighbours; returns an arc to the other tree, or -1."""
     cdef FlowNode* node = &net.nodes[v]
     cdef FlowNode* other
     cdef i32 arc, back
-    for arc in range(node.first_arc, node[1].first_arc):
+    for arc in range(first_arc, node[1].first_arc):
         back = net.arcs[arc].reverse
         if net.arcs[back if node.in_sink_tree else arc].capacity <= 0:
             continue
@@ -150,7 +156,7 @@ cdef inline i32 grow(Network* net, i32 v) noexcept nogil:
             other.in_sink_tree = node.in_sink_tree
             activate(net, net.arcs[arc].head)
         elif other.in_sink_tree != node.in_sink_tree:
-            return back if node.in_sink_tree else arc
+            return arc
         elif other.checked_at > node.checked_at or other.distance <= node.distance:
             continue
         other.parent, other.checked_at, other.distance = back, node.checked_at, node.distance + 1
@@ -166,7 +172,7 @@ cdef bint find_cut(
     """
     cdef FlowNode* node
     cdef i64 i, next_poll = net.work + 1000000
-    cdef i32 v, bridge
+    cdef i32 v, bridge, start
     net.first_active, net.time, net.n_orphans, net.first_orphan = NOT_ACTIVE, 0, 0, 0
     for i in range(n):
         node = &net.nodes[members[i]]
@@ -178,12 +184,17 @@ cdef bint find_cut(
         v = net.first_active
         node = &net.nodes[v]
         net.first_active = NOT_ACTIVE if node.next_active == v else node.next_active
+        bridge = node.first_arc
         while node.parent != FREE:
-            bridge, net.work = grow(net, v), net.work + 5
+            # A hub goes on from its last bridge, and then looks at all its arcs once more.
+            start = bridge if node[1].first_arc - node.first_arc > HUB_ARCS else node.first_arc
+            bridge, net.work = grow(net, v, start), net.work + 5
+            if bridge < 0 and start != node.first_arc:
+                bridge = grow(net, v, node.first_arc)
             if bridge < 0:
                 break
             net.time += 1
-            augment(net, bridge)
+            augment(net, net.arcs[bridge].reverse if node.in_sink_tree else bridge)
             while net.n_orphans:
                 i, net.n_orphans = net.first_orphan, net.n_orphans - 1
                 net.first_orphan = (i + 1) % net.n_nodes

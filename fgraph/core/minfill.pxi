@@ -236,6 +236,7 @@ cdef void remove_vertex(FillGraph* g, i32 v) noexcept nogil:
                 other.linked -= vertex.weight * g.vertices[other.neighbours.items[j]].weight
         count_neighbour(other, vertex, -1)
         mark_stale(g, vertex.neighbours.items[i])
+        g.work += 2 * other.neighbours.size
     reseat_stale(g)
 
 

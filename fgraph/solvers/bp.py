@@ -9,6 +9,7 @@ from fgraph._native.plans import CompiledLayout
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule
+from fgraph.solvers.budget import sweep_seconds_of
 from fgraph.solvers.compiled import layout_of
 from fgraph.solvers.feasibility import needs_repair, repair
 from fgraph.solvers.messages import Messages
@@ -24,7 +25,7 @@ from fgraph.solvers.schedules import (
 )
 
 _DEFAULT_TOLERANCE = {"float64": 1e-8, "float32": 1e-4}
-_DEFAULT_WORK = 10**11  # in the kernels' units: a few seconds on one core
+_DEFAULT_SECONDS = 2.5  # as estimated for one core
 _FEWEST_DEFAULT_SWEEPS, _MOST_DEFAULT_SWEEPS = 30, 10_000
 _MANY_ROWS, _LARGE_MESSAGES = 8, 2**16  # entries; storing more costs a good part of the solve
 _WERE_MISSED = "messages were missed"  # a loop that needed them once will need them again
@@ -156,5 +157,5 @@ class Unkept:
 def default_sweeps(query: Query, layout: CompiledLayout) -> int:
     if query.time_limit < math.inf:
         return _MOST_DEFAULT_SWEEPS
-    affordable = _DEFAULT_WORK // max(layout.work, 1)
+    affordable = int(_DEFAULT_SECONDS / sweep_seconds_of(layout))
     return min(max(affordable, _FEWEST_DEFAULT_SWEEPS), _MOST_DEFAULT_SWEEPS)

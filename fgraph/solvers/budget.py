@@ -3,6 +3,7 @@
 import math
 
 from fgraph._model import Model
+from fgraph._native.plans import CompiledLayout
 from fgraph.results import Progress
 from fgraph.solvers.base import Query
 from fgraph.solvers.compiled import layout_of
@@ -10,11 +11,17 @@ from fgraph.solvers.compiled import layout_of
 DEFAULT_SECONDS = 2.0
 _SECONDS_BETWEEN_REPORTS = 0.05
 SECONDS_PER_WORK = 2.5e-11  # in the kernels' units
+_SECONDS_PER_MISS = 6e-8  # of the cache, by a message in an irregular graph
 _FEWEST_SWEEPS = 15
 
 
 def message_sweep_seconds(model: Model) -> float:
-    return 1e-6 + SECONDS_PER_WORK * layout_of(model.structure).work
+    return sweep_seconds_of(layout_of(model.structure))
+
+
+def sweep_seconds_of(layout: CompiledLayout) -> float:
+    misses = layout.scatter * layout.n_edges
+    return 1e-6 + SECONDS_PER_WORK * layout.work + _SECONDS_PER_MISS * misses
 
 
 class Budget:

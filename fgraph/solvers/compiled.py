@@ -69,7 +69,8 @@ def _summed_tables(model: Model, factors: Array) -> tuple[Array, Array]:
         len(factors), count, -1
     )
     recipes = np.column_stack([table_of[factors], forms.reshape(len(factors), -1)])
-    _, distinct, which = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
+    recipes = np.ascontiguousarray(recipes).view(f"V{recipes[0].nbytes}")  # much quicker than axis=
+    _, distinct, which = np.unique(recipes, return_index=True, return_inverse=True)
     factors = factors[distinct].ravel()
     shape = structure.table_shape(factors[:1])
     rows = model.row_shape if (table_of[factors] < 0).any() else ()

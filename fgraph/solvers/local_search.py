@@ -22,7 +22,7 @@ from fgraph.solvers.neighbourhoods import Neighbourhoods, sweep_seconds
 
 _PATIENCE = 8  # steps without gain that end a climb
 _FRUITLESS_WALKS = 6  # that end a search which has no time limit
-_LARGEST_REGION = 20_000
+_LARGEST_REGION, _ORDERING_WORK = 20_000, 4e6
 _LIMIT_PER_SECOND = 2e9  # clique limit times variables; most cliques stay well below the limit
 _FUSION_LIMIT = 2**16
 
@@ -75,6 +75,10 @@ class _Walker:
         self.n, self.most_states = len(structure.n_states), int(structure.n_states.max())
         self.sweep_seconds = sweep_seconds(search.model)
         self.effort, self.degree = 1.0, np.bincount(structure.scope, minlength=self.n)
+        # Ordering a region costs the square of each variable's neighbours within it.
+        crowding = float(np.median(self.degree)) ** 2
+        affordable = max(_ORDERING_WORK / max(crowding, 1), _ORDERING_WORK ** (1 / 3))
+        self.largest_region = min(_LARGEST_REGION, int(affordable))
         favourite, unaries = best_alone(search.model)
         peaks = unaries[structure.state_start[:-1] + favourite]
         self.regret = np.repeat(peaks, structure.n_states) - unaries
@@ -105,7 +109,7 @@ class _Walker:
     def step(self, states: Array, temperature: float = 0.0, effort: float = 1.0) -> Array:
         """A random region. Its cliques are as wide as a small share of the budget allows."""
         rng, search = self.rng, self.search
-        size = min(math.ceil(self.n * 2 ** rng.uniform(-3, 1)), self.n, _LARGEST_REGION)
+        size = min(math.ceil(self.n * 2 ** rng.uniform(-3, 1)), self.n, self.largest_region)
         n_choices = math.ceil(2 ** rng.uniform(0, math.log2(self.most_states) + 1))
         seconds = max(min(search.budget.total / 100, search.budget.left / 4), 1e-4)
         limit = min(

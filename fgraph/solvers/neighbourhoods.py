@@ -10,12 +10,8 @@ from fgraph.factors.kinds import Code
 from fgraph.solvers.elimination import NO_ORDERS, Elimination, ExactPlan, Selection
 from fgraph.solvers.rewriting import Lowered, lowered, with_full_tables
 
-_SECONDS_PER_ENTRY, _SECONDS_PER_FACTOR, _SECONDS_PER_CLUSTER, _SECONDS_PER_STEP = (
-    1.5e-9,
-    1e-7,
-    3e-6,
-    1e-4,
-)
+_SECONDS_PER_STEP, _SECONDS_PER_FACTOR, _SECONDS_PER_CLUSTER = 1e-4, 1e-7, 3e-6
+_SECONDS_PER_ENTRY = _SECONDS_PER_ORDERING_WORK = 1.5e-9
 _SECONDS_PER_SCORE = 2.5e-9  # of a sweep, per state of each variable of each factor
 
 
@@ -58,7 +54,8 @@ class Neighbourhoods:
         model, structure = self.model._replace(allowed=allowed), self.model.structure
         reduced, seed = Reduced(model, 1, None), int(self.rng.integers(2**63))
         readiness = 0.3 + self.rng.random(len(states)) if readiness is None else readiness
-        order = Orderer(structure, reduced.size, reduced.active).within(limit, readiness, seed)
+        orderer = Orderer(structure, reduced.size, reduced.active)
+        order = orderer.within(limit, readiness, seed)
         size = np.ones_like(reduced.size)
         size[order] = reduced.size[order]
         reduced.state_map[structure.state_start[:-1][size == 1]] = states[size == 1]
@@ -70,7 +67,7 @@ class Neighbourhoods:
         self.seconds = (
             _SECONDS_PER_STEP
             + _SECONDS_PER_FACTOR * len(structure.kind)
-            + _SECONDS_PER_CLUSTER * len(order)
+            + max(_SECONDS_PER_CLUSTER * len(order), _SECONDS_PER_ORDERING_WORK * orderer.work)
             + _SECONDS_PER_ENTRY * (elimination.tree.entries + len(model.values.common.data) / 2)
         )
         result: Array = found[0, 0]
