@@ -59,7 +59,7 @@ def _train(args: argparse.Namespace) -> None:
 
 def _predict(args: argparse.Namespace) -> None:
     model = load_model(args, vision.Categorizer)
-    images = vision.datasets.Images(tuple(vision.datasets.find_images(args.images)))
+    images = vision.datasets.Images.of(args.images)
     pictures = outputs_in(args.evidence, images.paths, ["_evidence.jpg"]) if args.evidence else []
     names, probabilities = list(map(str, model.classes_)), model.predict_proba(images)
     rows = [

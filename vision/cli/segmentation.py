@@ -77,10 +77,10 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _segment(args: argparse.Namespace) -> None:
-    model, paths = load_model(args, vision.Segmenter), vision.datasets.find_images(args.images)
-    outputs_in(args.output, paths, _ENDINGS[: 2 + args.probabilities])
+    model, images = load_model(args, vision.Segmenter), vision.datasets.Images.of(args.images)
+    outputs_in(args.output, images.paths, _ENDINGS[: 2 + args.probabilities])
     write = partial(_write, args.output, model.legend_, args.probabilities)
-    list(model.map(write, vision.datasets.Images(tuple(paths))))
+    list(model.map(write, images))
 
 
 def _write(folder: Path, legend: Any, has_probabilities: bool, found: "Labelling") -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,11 @@ def add_commands(commands: Any) -> None:
 
 def _scribble(args: argparse.Namespace) -> None:
     image = _image(args)
-    strokes, legend = _strokes(args.hints)
+    strokes = vision.datasets.read_strokes(args.hints)
     session = vision.Scribbler(image, n_patches=args.patches)
     args.blame = "hints"
-    labels = session.predict(strokes + 1) - 1
-    _write(args, image, labels, legend, lambda: session.predict_proba(strokes + 1))
+    labels = session.labels(strokes, np.arange(len(strokes.legend)).astype(np.uint8))
+    _write(args, image, strokes.legend, lambda: labels, lambda: session.probabilities(strokes))
 
 
 def _refine(args: argparse.Namespace) -> None:
@@ -57,21 +58,7 @@ def _refine(args: argparse.Namespace) -> None:
     args.blame = "hints"
     refined = vision.refine(image, coarse, strength=args.strength)
     legend = vision.Legend.of({number: str(number) for number in range(refined.shape[2])})
-    _write(args, image, refined.argmax(axis=2), legend, lambda: refined)
-
-
-def _strokes(path: str) -> tuple[Array, Any]:
-    """A palette file's strokes keep their indices as well as their colours."""
-    strokes, legend = vision.datasets.read_scribbles(path)
-    raster = vision.datasets.images.read_raster(path)
-    if raster.palette is None:
-        return strokes, legend
-    numbers = np.zeros(len(legend), int)
-    numbers[strokes[strokes >= 0]] = raster.pixels[strokes >= 0]
-    rows = zip(numbers.tolist(), legend.names, legend.colours, strict=True)
-    values, names, colours = zip(*sorted(rows), strict=True)
-    ranks = np.append(np.searchsorted(values, numbers), -1)
-    return ranks[strokes], vision.Legend(names, colours, tuple(zip(values)))
+    _write(args, image, legend, cache(lambda: refined.argmax(axis=2)), lambda: refined)
 
 
 def _image(args: argparse.Namespace) -> Array:
@@ -87,14 +74,14 @@ def _image(args: argparse.Namespace) -> Array:
 def _write(
     args: argparse.Namespace,
     image: Array,
-    labels: Array,
     legend: Any,
+    labels: Callable[[], Array],
     probabilities: Callable[[], Array],
 ) -> None:
     del args.blame  # the writers name their own files
     if args.overlay:  # first, since its format may yet be refused
-        vision.output.write_image(args.overlay, vision.output.overlay(image, labels, legend))
+        vision.output.write_image(args.overlay, vision.output.overlay(image, labels(), legend))
     if args.output.suffix.lower() == ".npy":
         vision.output.write_array(args.output, probabilities())
     else:
-        vision.output.write_labels(args.output, labels, legend)
+        vision.output.write_labels(args.output, labels(), legend)

@@ -32,5 +32,5 @@ def _view(args: argparse.Namespace) -> None:
             args.images, args.masks, legend=model.legend_, subset=args.list
         )
     else:
-        images = vision.datasets.Images(tuple(vision.datasets.find_images(args.images)))
+        images = vision.datasets.Images.of(args.images)
     vision.view(model, images, masks).save(args.output)

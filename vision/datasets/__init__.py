@@ -1,10 +1,10 @@
 """Images, masks, legends, scribbles and tags, read as people have them."""
 
 from vision.datasets.dataset import Images, Masks, load_dataset
+from vision.datasets.finding import find_images
 from vision.datasets.images import read_array, read_image
 from vision.datasets.legend import Legend
-from vision.datasets.pairing import find_images
-from vision.datasets.scribbles import decode_scribbles, read_scribbles
+from vision.datasets.scribbles import decode_scribbles, read_scribbles, read_strokes
 from vision.datasets.tags import read_tags
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "read_array",
     "read_image",
     "read_scribbles",
+    "read_strokes",
     "read_tags",
 ]

@@ -11,10 +11,12 @@ from typing import Any, Self, overload
 import numpy as np
 
 from vision._types import Array, FilePath
-from vision.datasets.images import read_header, read_image, upright
+from vision.datasets.finding import find_images
+from vision.datasets.images import read_header, read_image
 from vision.datasets.legend import UNKNOWN, Legend
 from vision.datasets.masks import Tally, read_mask
 from vision.datasets.pairing import find_pairs
+from vision.datasets.rasters import upright
 from vision.errors import VisionError
 
 
@@ -46,6 +48,11 @@ class _Files(Sequence[Array]):
 
 class Images(_Files):
     """`images[i]` reads a file. A slice, a list of indices or a boolean array selects files."""
+
+    @classmethod
+    def of(cls, paths: FilePath | Iterable[FilePath]) -> Self:
+        """The files named, and the images directly in the folders named."""
+        return cls(tuple(find_images(paths)))
 
     def _read(self, index: int) -> Array:
         return read_image(self.paths[index])
@@ -102,9 +109,8 @@ def load_dataset(
     from joblib import Parallel, delayed
 
     image_paths, mask_paths = find_pairs(images, masks, subset)
-    checked = Parallel(n_jobs=-1, backend="threading")(
-        map(delayed(_check_pair), image_paths, mask_paths)
-    )
+    run = Parallel(n_jobs=-1, backend="threading", batch_size=1 + len(image_paths) // 100)
+    checked = run(map(delayed(_check_pair), image_paths, mask_paths))
     tallies, orientations, doubts = zip(*checked, strict=True)
     if any(doubts):
         warnings.warn(

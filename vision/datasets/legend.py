@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-import fgraph as fg
 from vision._types import Array
-from vision.datasets import guessing
-from vision.datasets.legend_files import BUILT_IN, entries_of, read_legend
+from vision.datasets import guessing, specs
 from vision.datasets.masks import Mask, Tally, as_mask
+from vision.datasets.rasters import looked_up
 from vision.datasets.values import (
     BLACK,
     MAX_CLASSES,
-    WHITE,
     Colour,
     Entry,
     Value,
@@ -24,13 +22,11 @@ from vision.datasets.values import (
     as_grey,
     as_value,
     is_colour,
-    parse_value,
     voc_colour,
 )
 from vision.errors import VisionError
 
 UNKNOWN = -2
-_NAMED_COLOURS = {"black": BLACK, "white": WHITE}
 _DISPLAY = (
     "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#edc948", "#17becf", "#9c755f",
     "#ff9da7", "#bab0ac", "#1b2f9e", "#b6e880", "#d4149b", "#0b5d4b", "#a0cbe8", "#7a1212",
@@ -80,8 +76,14 @@ class Legend:
         ]
         if isinstance(spec, Legend) and ignore is None:
             return spec
-        names, values = _parse_ignore(ignore)
-        entries = [] if spec is None else _entries(spec)
+        names, values = specs.parse_ignore(ignore)
+        if isinstance(spec, Legend):
+            entries = [
+                *map(Entry, spec.names, spec.values, spec.colours),
+                Entry(None, spec.ignored),
+            ]
+        else:
+            entries = [] if spec is None else specs.entries_of(spec)
         if spec is None:
             entries = guessing.guess_entries(tallies, None if ignore is None else values)
             if not any(entry.name for entry in entries):
@@ -91,7 +93,7 @@ class Legend:
         else:
             entries = guessing.number_entries(entries, tallies, [*map(as_grey, values)])
         try:
-            return _assemble(_ignoring(entries, names, values))
+            return _assemble(specs.ignoring(entries, names, values))
         except VisionError as error:
             if isinstance(spec, str | os.PathLike):
                 raise VisionError(f"{spec}: {error}") from None
@@ -122,8 +124,7 @@ class Legend:
         table = np.array([next(v for v in vs if is_colour(v) == wanted) for vs in options])
         indices = self.checked(indices)
         fits = table.min() >= 0 and table.max() < 256
-        encoded: Array = table.astype(np.uint8 if fits else np.int64).take(indices, axis=0)
-        return encoded
+        return looked_up(table.astype(np.uint8 if fits else np.int64), indices)
 
     def checked(self, indices: Any) -> Array:
         """The array, once it is known to hold only class indices and -1."""
@@ -139,8 +140,7 @@ class Legend:
     def classes_of(self, tally: Tally) -> Array:
         """The class of each of the tally's values, or `UNKNOWN`."""
         known, values = self._classes, tally.values
-        has_colours = any(is_colour(value) for group in self.values for value in group)
-        if not has_colours:
+        if not self._has_colours:
             values = [value if value in known else as_grey(value) for value in values]
         elif tally.colours and (not self.has_numbers or all(c in known for c in tally.colours)):
             values = list(tally.colours)  # an optimiser may have reordered the palette
@@ -184,59 +184,13 @@ class Legend:
         return not any(all(map(is_colour, values)) for values in self.values)
 
     @cached_property
+    def _has_colours(self) -> bool:
+        return any(is_colour(value) for values in self.values for value in values)
+
+    @cached_property
     def _classes(self) -> dict[Value, int]:
         classes = {value: index for index, values in enumerate(self.values) for value in values}
         return classes | dict.fromkeys((-1, *self.ignored), -1)
-
-
-def _entries(spec: Any) -> list[Entry]:
-    if isinstance(spec, Legend):
-        return [*map(Entry, spec.names, spec.values, spec.colours), Entry(None, spec.ignored)]
-    if isinstance(spec, str) and (name := spec.lower().replace("-", "")) in BUILT_IN:
-        return BUILT_IN[name]
-    is_file = isinstance(spec, str | os.PathLike)
-    entries = read_legend(spec) if is_file else entries_of(spec)
-    if len({is_colour(entry.values[0]) for entry in entries if entry.name and entry.values}) > 1:
-        cause = "the classes must all have numbers, or all have colours"
-        raise fg.FormatError(f"{spec}: {cause}") if is_file else VisionError(cause)
-    return entries
-
-
-def _parse_ignore(ignore: Any) -> tuple[list[str], list[Value]]:
-    """A tuple of three is a colour; a list is several things."""
-    is_several = isinstance(ignore, list | set | range | tuple)
-    if isinstance(ignore, tuple) and len(ignore) == 3 and all(np.isreal(c) for c in ignore):
-        is_several = any(np.ndim(channel) for channel in ignore)
-    items = list(ignore) if is_several else [] if ignore is None else [ignore]
-    names = [item for item in items if isinstance(item, str) and parse_value(item) is None]
-    return names, [
-        as_value(item) for item in items if not (isinstance(item, str) and item in names)
-    ]
-
-
-def _ignoring(entries: list[Entry], names: list[str], values: list[Value]) -> list[Entry]:
-    for name in set(names) - {entry.name for entry in entries}:
-        if name not in _NAMED_COLOURS:
-            raise VisionError(f"cannot ignore {name!r}: it is no class, value or colour")
-        values = [*values, _NAMED_COLOURS[name]]
-    kinds = {is_colour(value) for entry in entries if entry.name for value in entry.values}
-    if kinds == {True}:
-        values = [as_colour(v) if v in range(256) else v for v in values]
-    elif kinds == {False}:
-        shown = {entry.colour: entry.values[0] for entry in entries if entry.colour}
-        values = [shown.get(v, as_grey(v)) if isinstance(v, tuple) else v for v in values]
-        if colours := list(filter(is_colour, values)):
-            raise VisionError(
-                f"cannot ignore the colour {colours[0]} in masks of numbers; "
-                "several numbers go in a list"
-            )
-    return [
-        *(
-            Entry(None, e.values) if e.name in names or {*e.values} & {*values} else e
-            for e in entries
-        ),
-        Entry(None, tuple(values)),
-    ]
 
 
 def _assemble(entries: list[Entry]) -> Legend:

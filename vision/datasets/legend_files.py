@@ -1,84 +1,25 @@
-"""The built-in legends, and legends in text and JSON files."""
+"""Legends in text tables, with or without a header."""
 
-import json
 import re
-from pathlib import Path
-from typing import Any
 
 import fgraph as fg
-from fgraph.io.files import read_text
 from vision._types import FilePath
 from vision.datasets.tables import Row, read_rows, words_of
-from vision.datasets.values import BLACK, VOC_VOID, Entry, as_value, parse_value, voc_colour
+from vision.datasets.values import Entry, entry_of, parse_value
 from vision.errors import VisionError
 
-# MSRC's colours are those of PASCAL VOC's palette at these indices.
-_MSRC = {
-    "building": 1, "grass": 2, "tree": 3, "cow": 4, "horse": 5, "sheep": 6, "sky": 7,
-    "mountain": 8, "aeroplane": 9, "water": 10, "face": 11, "car": 12, "bicycle": 13,
-    "flower": 14, "sign": 15, "bird": 16, "book": 17, "chair": 18, "road": 21, "cat": 22,
-    "dog": 23, "body": 24, "boat": 25,
-}  # fmt: skip
-_MSRC9 = ("building", "grass", "tree", "cow", "sky", "aeroplane", "face", "car", "bicycle")
-_VOC = (
-    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
-    "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
-    "train", "tvmonitor",
-)  # fmt: skip
-_VOID_NAMES = ("void", "unlabelled", "unlabeled", "ignore", "ignored")
 _NAME_WORDS = {"name", "names", "class", "classes", "label", "labels", "category"}
 _VALUE_WORDS = {"value", "id", "index", "idx", "code", "number", "grey", "gray", "pixel"}
 _COLOUR_WORDS = {"colour", "color", "rgb", "hex"}
 _CHANNEL_WORDS = ({"r", "red"}, {"g", "green"}, {"b", "blue"})
 
 
-def _msrc(names: list[str]) -> list[Entry]:
-    void = (BLACK, *(voc_colour(index) for name, index in _MSRC.items() if name not in names))
-    return [*(Entry(name, (voc_colour(_MSRC[name]),)) for name in names), Entry(None, void)]
-
-
-BUILT_IN = {
-    "msrc9": _msrc(list(_MSRC9)),
-    "msrc21": _msrc([name for name in _MSRC if name not in ("horse", "mountain")]),
-    "voc": [
-        *(Entry(name, (index, voc_colour(index))) for index, name in enumerate(_VOC)),
-        Entry(None, (255, VOC_VOID)),
-    ],
-}
-
-
-def entry_of(name: Any, *values: Any) -> Entry:
-    if not (isinstance(name, str) and name.strip()):
-        raise VisionError(f"a class name must be some text, not {name!r}")
-    is_void = name.strip("_ ").lower() in _VOID_NAMES
-    return Entry(None if is_void else name, tuple(map(as_value, values)))
-
-
-def entries_of(spec: Any) -> list[Entry]:
-    """From a list of names, or a mapping between names and values in either direction."""
-    if isinstance(spec, dict):
-        if all(parse_value(str(key)) is not None for key in spec):
-            return [entry_of(name, value) for value, name in spec.items()]
-        return [entry_of(name, value) for name, value in spec.items()]
-    if not isinstance(spec, list | tuple):
-        raise VisionError(f"a legend is a built-in name, a file, a list or a dict, not {spec!r}")
-    return [entry_of(name) for name in spec if name != "__ignore__"]  # labelme numbers it -1
-
-
 def read_legend(path: FilePath) -> list[Entry]:
-    if not Path(path).is_file():
-        raise VisionError(f"{path}: a legend is a file or one of {', '.join(BUILT_IN)}")
-    if Path(path).suffix.lower() == ".json":
-        text = read_text(path)
-        try:
-            return entries_of(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise fg.FormatError(f"{path}: {error}") from None
     rows = read_rows(path)
     if len(rows[-1].cells) > 1 and _are_values(rows[-1].cells):
         raise fg.FormatError(f"{path}:{rows[-1].line}: a class needs a name beside its values")
     entries, headed = [], _by_headings(rows)
-    for line, cells in _by_content(rows) if headed is None else headed:
+    for line, cells in _by_content(path, rows) if headed is None else headed:
         if cells == ["__ignore__"]:
             continue
         try:
@@ -117,7 +58,7 @@ def _are_values(cells: list[str]) -> bool:
     return bool(cells) and all(parse_value(cell) is not None for cell in cells)
 
 
-def _by_content(rows: list[Row]) -> list[Row]:
+def _by_content(path: FilePath, rows: list[Row]) -> list[Row]:
     """Each row as its name and values, told apart by what they look like."""
     if len(rows) == 1 and all(parse_value(cell) is None for cell in rows[0].cells):
         return [Row(rows[0].line, [cell]) for cell in rows[0].cells]
@@ -129,11 +70,34 @@ def _by_content(rows: list[Row]) -> list[Row]:
         is_list and (2 * len(valued) <= len(rows) or len({r.cells[0] for r in valued}) == 1)
     ):
         return [Row(line, [", ".join(filter(None, cells))]) for line, cells in rows]
+    start = split.index(valued[0])
+    if start and not _is_heading(rows[start - 1].cells, valued):
+        line, cells = rows[start - 1]
+        raise fg.FormatError(
+            f"{path}:{line}: {' '.join(cells).strip()!r} is neither a class with its value or "
+            "colour, nor a header such as 'name,value'; if it is a title, put # before it"
+        )
     return [
         row if row.cells else Row(row.line, [" ".join(whole.cells)])
-        for row, whole in zip(split, rows, strict=True)
-        if row.line >= valued[0].line
+        for row, whole in zip(split[start:], rows[start:], strict=True)
     ]
+
+
+def _is_heading(cells: list[str], classes: list[Row]) -> bool:
+    """Whether the row above `classes` is surely not another, with a mistake in its value."""
+    groups = [set(words_of(cell)) for cell in cells if cell]
+    words = set().union(*groups)
+    if any(character.isdigit() for word in words for character in word) and len(groups) > 1:
+        return False
+    known = _NAME_WORDS | _VALUE_WORDS | _COLOUR_WORDS
+    is_complete = all(parse_value(row.cells[1]) == index for index, row in enumerate(classes))
+    return (
+        (is_complete and not any(word[0].isdigit() for word in words))
+        or "legend" in words
+        or any(group and group <= known for group in groups)
+        or len(words & known) > 1
+        or all(words & channel for channel in _CHANNEL_WORDS)
+    )
 
 
 def _split(cells: list[str]) -> list[str]:

@@ -1,14 +1,13 @@
 """Masks as runs of equal values, which makes counting and decoding them cheap."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from vision._types import Array, FilePath
-from vision.datasets.images import JPEG_EXTENSIONS, read_raster
+from vision.datasets.images import is_jpeg, read_raster
 from vision.datasets.values import MAX_CLASSES, Colour, Value
 from vision.errors import VisionError
 
@@ -48,27 +47,45 @@ def read_mask(path: FilePath) -> Mask:
     raster = read_raster(path)
     pixels = raster.pixels
     if raster.alpha is not None and raster.palette is None:
-        pixels = (pixels.T * (raster.alpha.T > 0)).T
-    if Path(path).suffix.lower() in JPEG_EXTENSIONS:
+        pixels = _where_opaque(pixels, raster.alpha)
+    if is_jpeg(path):
         pixels = _without_ringing(pixels)
     return as_mask(pixels, str(path), raster.palette, is_file=True)
 
 
 def as_mask(mask: Any, name: str, palette: Array | None = None, is_file: bool = False) -> Mask:
-    pixels = _checked(mask, name)
+    pixels = checked_mask(mask, name)
     flat = (pixels if pixels.ndim == 2 else pack(pixels)).ravel()
-    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-    lengths = np.diff(starts, append=flat.size)
-    codes, runs = np.unique(flat[starts], return_inverse=True)
+    starts, lengths = runs_of(flat)
+    firsts = flat[starts]
+    codes = distinct(firsts)
+    if not all(abs(code) < 2**32 and code % 1 == 0 for code in codes[-MAX_CLASSES:].tolist()):
+        raise VisionError(f"{name}: a mask must hold whole numbers, below 2**32")
     if len(codes) > MAX_CLASSES:
         raise VisionError(f"{name}: holds {len(codes):,} different values, so it is not a mask")
-    if not ((np.abs(codes.astype(float)) < 2**32).all() and (codes % 1 == 0).all()):
-        raise VisionError(f"{name}: a mask must hold whole numbers, below 2**32")
-    codes = codes.astype(np.int64)
+    runs, codes = codes.searchsorted(firsts), codes.astype(np.int64)
     values = codes.tolist() if pixels.ndim == 2 else list(map(tuple, unpack(codes).tolist()))
     colours = None if palette is None else list(map(tuple, palette[codes].tolist()))
     counts = np.bincount(runs, lengths).astype(np.int64)
     return Mask(Tally(name, pixels.shape[:2], values, counts, colours, is_file), runs, lengths)
+
+
+def runs_of(*rows: Array) -> tuple[Array, Array]:
+    """The starts and lengths of the runs along which each of some flat arrays is constant."""
+    size = len(rows[0])
+    is_border = np.ones(size + 1, bool)
+    np.not_equal(rows[0][1:], rows[0][:-1], out=is_border[1:size])
+    for row in rows[1:]:
+        is_border[1:size] |= row[1:] != row[:-1]
+    borders = is_border.nonzero()[0]
+    return borders[:-1], borders[1:] - borders[:-1]
+
+
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which takes several times as long."""
+    ordered = np.sort(values)
+    found: Array = ordered[runs_of(ordered)[0]]
+    return found
 
 
 def pack(rgb: Array) -> Array:
@@ -81,20 +98,27 @@ def unpack(codes: Array) -> Array:
     return codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
 
 
-def _checked(mask: Any, name: str) -> Array:
+def checked_mask(mask: Any, name: str) -> Array:
     """Shaped (height, width), or 8-bit RGB."""
     pixels = np.asarray(mask)
     if pixels.dtype.kind in "buif" and pixels.size:
         if pixels.ndim == 2 or pixels.shape[2:] == (1,):
             return pixels.reshape(pixels.shape[:2])
         if pixels.shape[2:] in ((3,), (4,)) and pixels.dtype.kind in "ui":
-            rgb = pixels[..., :3] * (pixels[..., 3:] > 0) if pixels.shape[2] == 4 else pixels
+            rgb = pixels if pixels.shape[2] == 3 else _where_opaque(pixels[..., :3], pixels[..., 3])
             if rgb.dtype == np.uint8 or (rgb.min() >= 0 and rgb.max() <= 255):
                 return np.ascontiguousarray(rgb, np.uint8)
     raise VisionError(
         f"{name}: a mask is whole numbers shaped (height, width) or 8-bit RGB, "
         f"not {pixels.dtype} shaped {pixels.shape}"
     )
+
+
+def _where_opaque(pixels: Array, alpha: Array) -> Array:
+    if pixels.dtype == np.uint8:
+        return cv2.copyTo(pixels, (alpha > 0).view(np.uint8))
+    cleared: Array = (pixels.T * (alpha.T > 0)).T
+    return cleared
 
 
 def _without_ringing(pixels: Array) -> Array:

@@ -1,32 +1,37 @@
 """Strokes painted over an image, as classes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from vision._types import Array, FilePath
 from vision.datasets.images import read_raster
 from vision.datasets.legend import Legend
-from vision.datasets.masks import as_mask, pack, unpack
-from vision.datasets.values import BLACK, Value, as_value, name_of
+from vision.datasets.masks import as_mask, checked_mask, pack
+from vision.datasets.paint import MAX_STROKE_COLOURS, painted_classes
+from vision.datasets.values import Value, as_value, name_of
 from vision.errors import VisionError
 
-MAX_STROKE_COLOURS = 64
-_NOISE = 24  # how far compression moves a colour, in RGB levels
-_ADVICE = "save the strokes alone, on black or on a transparent layer"
-_SQUARE = np.ones((3, 3), np.uint8)
+
+class Strokes(NamedTuple):
+    """In an image of `shape`, the flat indices of the labelled `pixels`, and their `classes`."""
+
+    shape: tuple[int, ...]
+    pixels: Array
+    classes: Array
+    legend: Legend
+
+    def indices(self) -> Array:
+        """Every pixel's class, with -1 for unlabelled."""
+        found = np.full(self.shape, -1, np.int16)
+        found.put(self.pixels, self.classes)
+        return found
 
 
 def read_scribbles(path: FilePath) -> tuple[Array, Legend]:
     """Class indices with -1 for unlabelled, and the legend of the strokes' values or colours."""
-    raster = read_raster(path)
-    pixels = raster.pixels
-    if raster.palette is not None:
-        pixels = raster.palette.take(pixels, axis=0)
-    if raster.alpha is not None:
-        pixels = np.dstack([*[pixels] * (3 if pixels.ndim == 2 else 1), raster.alpha])
-    return decode_scribbles(pixels, str(path))
+    strokes = read_strokes(path, keeps_palette=False)
+    return strokes.indices(), strokes.legend
 
 
 def decode_scribbles(scribbles: Any, name: str = "the scribbles") -> tuple[Array, Legend]:
@@ -34,76 +39,55 @@ def decode_scribbles(scribbles: Any, name: str = "the scribbles") -> tuple[Array
 
     Colours that only fringe the strokes, as anti-aliasing leaves them, are unlabelled too.
     """
-    pixels = np.asarray(scribbles)
-    if pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.dtype == np.uint16:
-        pixels = (pixels >> 8).astype(np.uint8)
-    is_rgb = pixels.ndim == 3 and pixels.shape[2] in (3, 4)
-    if pixels.dtype == np.uint8 and pixels.size and (is_rgb or _is_shaded(pixels)):
-        return _decode_paint(pixels, name)
-    mask = as_mask(pixels, name)
-    legend = _legend_of([v for v in mask.tally.values if v not in (-1, 0, BLACK)], name)
-    return legend.decode(mask), legend
+    strokes = as_strokes(scribbles, name)
+    return strokes.indices(), strokes.legend
 
 
-def _is_shaded(pixels: Array) -> bool:
+def read_strokes(path: FilePath, keeps_palette: bool = True) -> Strokes:
+    """With `keeps_palette`, the legend of a palette file has its indices, shown in its colours."""
+    raster = read_raster(path)
+    pixels = raster.colours()
+    if raster.alpha is not None:
+        pixels = np.dstack([*[pixels] * (3 if pixels.ndim == 2 else 1), raster.alpha])
+    strokes = as_strokes(pixels, str(path))
+    if raster.palette is None or not keeps_palette:
+        return strokes
+    numbers = np.zeros(len(strokes.legend), int)
+    numbers[strokes.classes] = raster.pixels.take(strokes.pixels)
+    rows = zip(numbers.tolist(), strokes.legend.names, strokes.legend.colours, strict=True)
+    values, names, colours = zip(*sorted(rows), strict=True)
+    classes = np.searchsorted(values, numbers)[strokes.classes]
+    return strokes._replace(classes=classes, legend=Legend(names, colours, tuple(zip(values))))
+
+
+def as_strokes(scribbles: Any, name: str, has_greys: bool = True) -> Strokes:
+    """Without `has_greys`, one 8-bit channel always holds numbers, not anti-aliased paint."""
+    array = np.asarray(scribbles)
+    is_rgb = array.ndim == 3 and array.shape[2] in (3, 4)
+    if is_rgb and array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    if array.dtype == np.uint8 and array.size and (is_rgb or (has_greys and _is_shaded(array))):
+        pixels, classes, colours = painted_classes(array, name)
+        values = [as_value(colour if is_rgb else colour[0]) for colour in colours]
+        return Strokes(array.shape[:2], pixels, classes, _legend_of(values, name))
+    return _exact_strokes(checked_mask(array, name), name)
+
+
+def _is_shaded(array: Array) -> bool:
     """Whether one channel holds painted greys, which may be anti-aliased, and not indices."""
-    return pixels.ndim == 2 and pixels.max() >= MAX_STROKE_COLOURS
+    return array.ndim == 2 and array.max() >= MAX_STROKE_COLOURS
 
 
-def _decode_paint(pixels: Array, name: str) -> tuple[Array, Legend]:
-    rgb = np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., :3])
-    if pixels.shape[2:] == (4,):
-        rgb = rgb * (pixels[..., 3:] > pixels[..., 3].max() // 2)
-    codes, brightness = pack(rgb), _largest_channel(rgb)
-    painted = brightness > 0
-    is_solid = _largest_channel(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, _SQUARE)) == 0
-    n_colours = len(np.unique(codes[painted]))
-    is_blended = n_colours > max(16, 2 * len(np.unique(codes[painted & is_solid])))
-    if n_colours > MAX_STROKE_COLOURS and np.mean((brightness > _NOISE) & ~is_solid) > 0.4:
-        raise VisionError(f"{name}: looks like a photograph; {_ADVICE}")
-    if is_blended:  # a stroke fading into black passes through darker strokes' colours
-        painted = (brightness > _NOISE) & (cv2.dilate(brightness, _SQUARE) - brightness <= _NOISE)
-    found, inverse = np.unique(codes[painted], return_inverse=True)
-    colours = unpack(found).astype(np.int16)
-    solidity = np.bincount(inverse, is_solid[painted]) / np.bincount(inverse)
-    strokes = _strokes(colours, solidity, painted, inverse, _NOISE * is_blended, name)
-    classes = np.full(len(colours), -1, np.int16)
-    for label, (_, members) in enumerate(strokes):
-        classes[members] = label
-    labels = np.full(codes.shape, -1, np.int16)
-    labels[painted] = classes[inverse]
-    values = [as_value(colour[0] if pixels.ndim == 2 else colour) for colour, _ in strokes]
-    return labels, _legend_of(values, name)
-
-
-def _strokes(
-    colours: Array, solidity: Array, painted: Array, inverse: Array, tolerance: int, name: str
-) -> list[tuple[list[int], Array]]:
-    """The colours that the painter chose, each with the `colours` that count as it.
-
-    From the commonest down, a colour is a new stroke if some of its pixels lie inside an area of
-    that colour, or if most lie away from the strokes so far, as a thin line's do.
-    """
-    counts = np.bincount(inverse)
-    left = colours.max(axis=1, initial=0) > 2 * tolerance
-    strokes: list[tuple[list[int], Array]] = []
-    taken = np.zeros(painted.shape, np.uint8)
-    while left.any():
-        if len(strokes) == MAX_STROKE_COLOURS:
-            raise VisionError(f"{name}: has over {MAX_STROKE_COLOURS} colours; {_ADVICE}")
-        colour = colours[np.argmax(counts * left)]
-        members = np.abs(colours - colour).max(axis=1) <= tolerance
-        strokes.append((colour.tolist(), members))
-        taken[painted] |= members[inverse]
-        near = cv2.dilate(taken, _SQUARE, iterations=6 if tolerance else 1)[painted]
-        is_fringe = (np.bincount(inverse, near) > counts / 2) & (solidity < 0.1)
-        left &= ~(members | is_fringe)
-    return sorted(strokes, key=lambda stroke: stroke[0])
-
-
-def _largest_channel(rgb: Array) -> Array:
-    largest: Array = np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
-    return largest
+def _exact_strokes(array: Array, name: str) -> Strokes:
+    is_marked = array != 0 if array.ndim == 2 else pack(array) & 0xFFFFFF > 0
+    if array.dtype.kind in "if" and 2 * np.count_nonzero(is_marked) > array.size:
+        is_marked &= array != -1  # only to save time, where that is the background
+    pixels = np.flatnonzero(is_marked)
+    marks = array.reshape(-1, *array.shape[2:])[pixels]
+    mask = as_mask(marks[None], name) if len(marks) else None
+    legend = _legend_of([v for v in mask.tally.values if v != -1] if mask else [], name)
+    classes = legend.decode(mask)[0]
+    return Strokes(array.shape[:2], pixels[classes >= 0], classes[classes >= 0], legend)
 
 
 def _legend_of(values: list[Value], name: str) -> Legend:

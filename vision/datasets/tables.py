@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 import fgraph as fg
@@ -23,17 +24,19 @@ def read_rows(path: FilePath) -> list[Row]:
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        rows = [Row(reader.line_num, list(map(str.strip, cells))) for cells in reader]
     except csv.Error as error:
         raise fg.FormatError(f"{path}:{reader.line_num}: {error}") from None
-    used = {i for row in rows for i, cell in enumerate(row.cells) if cell}
-    if not used:
+    rows = [row for row in rows if any(row.cells)]
+    if not rows:
         raise fg.FormatError(f"{path}: is empty")
-    return [
-        Row(line, [cell for i, cell in enumerate(cells) if i in used])
-        for line, cells in rows
-        if any(cells)
-    ]
+    is_used = list(map(any, columns_of(rows)))
+    return [Row(line, list(compress(cells, is_used))) for line, cells in rows]
+
+
+def columns_of(rows: list[Row]) -> list[tuple[str, ...]]:
+    """Short rows count as ending in empty cells."""
+    return list(zip_longest(*(row.cells for row in rows), fillvalue=""))
 
 
 def words_of(heading: str) -> list[str]:

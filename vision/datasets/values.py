@@ -13,6 +13,7 @@ Value: TypeAlias = int | Colour
 MAX_CLASSES = 4096
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 VOC_VOID = (224, 224, 192)
+_VOID_NAMES = ("void", "unlabelled", "unlabeled", "ignore", "ignored")
 _NUMBER = r"[-+]?\d{1,18}(\.\d*)?(e\+\d\d)?"  # with an exponent as NumPy and spreadsheets write it
 
 
@@ -22,6 +23,13 @@ class Entry(NamedTuple):
     name: str | None
     values: tuple[Value, ...] = ()
     colour: Colour | None = None  # for display, where no value is a colour
+
+
+def entry_of(name: Any, *values: Any) -> Entry:
+    if not (isinstance(name, str) and name.strip()):
+        raise VisionError(f"a class name must be some text, not {name!r}")
+    is_void = name.strip("_ ").lower() in _VOID_NAMES
+    return Entry(None if is_void else name, tuple(map(as_value, values)))
 
 
 def as_value(value: Any) -> Value:
@@ -39,6 +47,8 @@ def as_value(value: Any) -> Value:
 
 
 def parse_value(text: str) -> int | tuple[int, ...] | None:
+    if text.isdecimal() and len(text) <= 10:
+        return int(text)
     text = text.strip().lower()
     if hexadecimal := re.fullmatch(r"(?:#|0x)([0-9a-f]{6})", text):
         return tuple(bytes.fromhex(hexadecimal[1]))
@@ -76,4 +86,4 @@ def voc_colour(index: int) -> Colour:
 
 
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
+    return isinstance(value, int | Real) and not isinstance(value, bool) and value % 1 == 0

@@ -1,6 +1,7 @@
 """Atomic writers of labels, images and arrays."""
 
 import io
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from PIL import Image
 from fgraph.io.files import write_bytes
 from vision._types import Array, FilePath
 from vision.datasets import Legend
+from vision.datasets.rasters import looked_up
 from vision.datasets.values import BLACK, is_colour
 from vision.errors import VisionError
 from vision.picture import checked_image
@@ -48,10 +50,10 @@ def write_labels(path: FilePath, labels: Any, legend: Legend) -> None:
     palette = np.zeros((256, 3), np.uint8)
     palette[numbers[-1]] = next(filter(is_colour, legend.ignored), BLACK)
     palette[numbers[: len(legend)]] = legend.colours
-    image = Image.fromarray(numbers.take(indices))
+    image = Image.fromarray(looked_up(numbers, indices))
     image.putpalette(palette.tobytes())
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=3)
+    image.save(buffer, "PNG", compress_type=zlib.Z_RLE)
     write_bytes(path, buffer.getvalue())
 
 
@@ -67,9 +69,8 @@ def write_image(path: FilePath, array: Any) -> None:
     if pixels.dtype not in depths or pixels.shape[2] not in (1, 3, 4):
         raise VisionError(f"{path}: cannot hold {pixels.dtype} shaped {pixels.shape}; use .npy")
     if pixels.shape[2] > 1:
-        pixels = cv2.cvtColor(
-            pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
-        )
+        order = cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
+        pixels = cv2.cvtColor(pixels, order)
     is_encoded, data = cv2.imencode(extension, pixels)
     if not is_encoded:
         raise VisionError(f"{path}: the format cannot hold an image shaped {pixels.shape}")
@@ -78,9 +79,11 @@ def write_image(path: FilePath, array: Any) -> None:
 
 def write_array(path: FilePath, array: Any) -> None:
     """In NumPy's .npy format, without pickle."""
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    write_bytes(path, buffer.getvalue())
+    array, header = np.asarray(array, order="C"), io.BytesIO()
+    if array.dtype.hasobject:
+        raise VisionError(f"{path}: can hold numbers, but not Python objects")
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    write_bytes(path, b"".join([header.getvalue(), array.ravel().view(np.uint8).data]))
 
 
 def checked_labels(labels: Any, legend: Legend) -> Array:

@@ -11,7 +11,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vision._types import Array
 from vision.datasets import Legend
-from vision.datasets.values import Colour
+from vision.datasets.masks import distinct, runs_of
+from vision.datasets.rasters import looked_up
+from vision.datasets.values import BLACK, Colour
 from vision.errors import VisionError
 from vision.output.files import checked_labels
 from vision.part import check_number
@@ -26,36 +28,30 @@ def overlay(image: Any, labels: Any, legend: Legend, opacity: float = 0.55) -> A
     The image is at the top left. Unlabelled pixels are not tinted.
     """
     check_number("opacity", opacity, 0, 1)
-    rgb, indices = _as_rgb8(image), checked_labels(labels, legend).astype(np.int16, copy=False)
+    rgb, indices = as_rgb8(image), checked_labels(labels, legend)
     height, width = indices.shape
     if rgb.shape[:2] != indices.shape:
         raise VisionError(f"the labels are shaped {indices.shape}, the image {rgb.shape[:2]}")
-    shifted = (indices + 1).view(np.uint16)
-    counts = cv2.calcHist([shifted], [0], None, [len(legend) + 1], [0, len(legend) + 1]).ravel()
-    colours = np.array([(0, 0, 0), *legend.colours], np.uint8)
-    tint = _paint(shifted, colours)
+    shifted = np.add(indices, 1, dtype=np.min_scalar_type(len(legend)), casting="unsafe")
+    present = distinct(shifted.take(runs_of(shifted.ravel())[0])).astype(int) - 1
+    tint = looked_up(np.array([BLACK, *legend.colours], np.uint8), shifted)
     tinted = cv2.addWeighted(rgb, 1 - opacity, tint, opacity, 0)
     side = 2 * (1 + max(height, width) // 1500) + 1
     edges = cv2.morphologyEx(shifted, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
     cv2.copyTo(tint, (edges > 0).view(np.uint8), tinted)
-    if counts[0]:
+    if present[0] < 0:
         cv2.copyTo(rgb, (shifted == 0).view(np.uint8), tinted)
     size = max(11, min(max(height, width) // 50, width // 12))
-    entries = [_entry(legend.names[i], legend.colours[i], size) for i in np.flatnonzero(counts[1:])]
+    entries = [_entry(legend.names[i], legend.colours[i], size) for i in present[present >= 0]]
     return _above_key(tinted, entries, margin=size // 3)
 
 
-def _as_rgb8(image: Any) -> Array:
+def as_rgb8(image: Any) -> Array:
+    """Any image as it is shown."""
     array = checked_image(image)
     if array.dtype == np.uint8 and array.shape[2] == 3:
         return np.ascontiguousarray(array)
     return cv2.convertScaleAbs(as_picture(array).rgb, alpha=255)
-
-
-def _paint(indices: Array, colours: Array) -> Array:
-    if len(colours) > 256:
-        return colours.take(indices, axis=0)
-    return cv2.applyColorMap(indices.astype(np.uint8), np.resize(colours, (256, 1, 3)))
 
 
 def _above_key(picture: Array, entries: list[Array], margin: int) -> Array:

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
+from vision.datasets.masks import runs_of
 from vision.errors import VisionError
+
+_WHOLE_PERCENTS = np.array([".", *map(str, range(1, 101))], object)
 
 
 def confusion(truth: Any, predicted: Any, n_classes: int) -> Array:
@@ -15,15 +18,17 @@ def confusion(truth: Any, predicted: Any, n_classes: int) -> Array:
     truth, predicted = np.asarray(truth), np.asarray(predicted)
     if truth.shape != predicted.shape:
         raise VisionError(f"the truth is shaped {truth.shape}, the prediction {predicted.shape}")
-    labelled = truth != -1
-    rows, columns = truth[labelled], predicted[labelled]
+    starts, lengths = runs_of(truth.ravel(), predicted.ravel())
+    is_labelled = truth.take(starts) != -1
+    starts, lengths = starts[is_labelled], lengths[is_labelled]
+    rows, columns = truth.take(starts), predicted.take(starts)
     for name, labels in (("true", rows), ("predicted", columns)):
         if labels.size and not (
             labels.dtype.kind in "bui" and labels.min() >= 0 and labels.max() < n_classes
         ):
             raise VisionError(f"{name} labels must be whole numbers from 0 to {n_classes - 1}")
     cells = rows.astype(np.intp) * n_classes + columns.astype(np.intp)
-    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+    return np.bincount(cells, lengths, n_classes**2).astype(np.intp).reshape(n_classes, n_classes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,14 +98,14 @@ class Scores:
         shown = np.flatnonzero(self.pixels.sum(axis=0) + self.pixels.sum(axis=1)).tolist()
         classes = [["class", "share", "accuracy", "precision", "IoU"]]
         matrix = [["true \\ predicted, %", *map(str, shown)]]
-        by_class = list(self.classes.values())
+        by_class, n_pixels = list(self.classes.values()), self.pixels.sum()
         for index in shown:
             total, *fractions = by_class[index].values()
             name = f"{index:>{len(str(shown[-1]))}} {' '.join(self.names[index].split())}"
-            classes.append([name, *map(percent, [total / self.pixels.sum(), *fractions])])
+            classes.append([name, *map(percent, [total / n_pixels, *fractions])])
             if total:
-                row = 100 * self.pixels[index, shown] / total
-                matrix.append([name, *(f"{x:.0f}" if x > 0.5 else "." for x in row)])
+                row = np.rint(100 * self.pixels[index, shown] / total).astype(int)
+                matrix.append([name, *_WHOLE_PERCENTS[row].tolist()])
         return "\n\n".join(
             [text_table(summary), text_table(classes), text_table(matrix, gap=1, least=3)]
         )

@@ -52,9 +52,8 @@ class TagScores:
             name: float(-np.diff(recall) @ precision[:-1])
             for name, (precision, recall) in self.curves().items()
         }
-        columns = zip(
-            self.names, self.truth.sum(axis=0).tolist(), self.accuracies.tolist(), strict=True
-        )
+        counts = self.truth.sum(axis=0).tolist()
+        columns = zip(self.names, counts, self.accuracies.tolist(), strict=True)
         return {
             "mean_accuracy": self.mean_accuracy,
             "mean_average_precision": float(np.mean(list(areas.values()))) if areas else None,
@@ -68,14 +67,11 @@ class TagScores:
         """Draws the precision-recall curves, as .png, .jpg, .svg or .pdf."""
         figure = _figure((6.4, 4.2))
         axes, curves = figure.subplots(), self.curves()
-        lines = [
-            axes.step(recall, precision, where="post")[0] for precision, recall in curves.values()
-        ]
+        lines = [axes.step(*curve[::-1], where="post")[0] for curve in curves.values()]
         axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
         axes.grid(alpha=0.3)
-        for text in figure.legend(
-            lines, list(curves), loc="outside right upper", frameon=False
-        ).get_texts():
+        key = figure.legend(lines, list(curves), loc="outside right upper", frameon=False)
+        for text in key.get_texts():
             text.set_parse_math(False)
         _save(figure, path)
 
@@ -93,10 +89,8 @@ class TagScores:
 
 def plot_evidence(path: FilePath, image: Any, evidence: Array, titles: Sequence[str]) -> None:
     """The image, then a panel for each category: red patches spoke for it, and blue against."""
-    picture, evidence = (
-        as_picture(shrunk(np.atleast_3d(image), _PANEL_PIXELS)),
-        shrunk(evidence, _PANEL_PIXELS),
-    )
+    picture = as_picture(shrunk(np.atleast_3d(image), _PANEL_PIXELS))
+    evidence = shrunk(evidence, _PANEL_PIXELS)
     n_columns, n_rows = min(len(titles) + 1, 3), len(titles) // 3 + 1
     height = np.clip(3.2 * picture.shape[0] / picture.shape[1], 0.5, 6) + 0.35
     figure = _figure((3.2 * n_columns, height * n_rows))
@@ -105,9 +99,8 @@ def plot_evidence(path: FilePath, image: Any, evidence: Array, titles: Sequence[
     for axes, title, plane in zip(panels[1:], titles, np.moveaxis(evidence, 2, 0), strict=False):
         reach = np.abs(plane).max() or 1
         axes.imshow(picture.grey, cmap="gray", vmin=-0.3, vmax=1)
-        axes.imshow(
-            plane, cmap="bwr", vmin=-reach, vmax=reach, alpha=0.15 + 0.55 * np.abs(plane) / reach
-        )
+        alpha = 0.15 + 0.55 * np.abs(plane) / reach
+        axes.imshow(plane, cmap="bwr", vmin=-reach, vmax=reach, alpha=alpha)
         axes.set_title(title, fontsize=11, parse_math=False)
     for axes in panels:
         axes.set_axis_off()

@@ -7,3 +7,16 @@ def smooth(values: Array, across: Array, down: Array) -> None: ...
 def weigh_enlarged(
     values: Array, colours: Array, small_weights: Array, small_colours: Array, tolerance: float
 ) -> None: ...
+def multiply_sparse(
+    rows: Array, columns: Array, entries: Array, values: Array, products: Array
+) -> None: ...
+def choose_likest(
+    planes: Array,
+    small: Array,
+    weights: Array,
+    rows: Array,
+    row_costs: Array,
+    columns: Array,
+    column_costs: Array,
+    found: Array,
+) -> None: ...

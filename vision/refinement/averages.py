@@ -1,7 +1,5 @@
 """Two averages of class probabilities over the pixels that resemble each pixel."""
 
-from typing import Any
-
 import numpy as np
 
 from vision._types import Array
@@ -16,6 +14,12 @@ FAR_COLOUR = 3.5
 MAX_BINS = 2000
 
 
+def padded(values: Array) -> Array:
+    """With classes of probability 0 added on the last axis, as the filters need. May be no copy."""
+    extra = -values.shape[-1] % _filters.CLASS_GROUP
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, extra)]) if extra else values
+
+
 class NearAverage:
     """Over paths that cross few edges: the domain transform of Gastal and Oliveira (2011)."""
 
@@ -23,6 +27,7 @@ class NearAverage:
         self._across, self._down = _links(colours, axis=1), _links(colours, axis=0)
 
     def apply_in_place(self, values: Array) -> None:
+        """`values` is `padded` float32, shaped (height, width, classes)."""
         if values.shape[2] % _filters.CLASS_GROUP:
             raise ValueError(f"the classes must be padded to a multiple of {_filters.CLASS_GROUP}")
         _filters.smooth(values, self._across, self._down)
@@ -46,12 +51,17 @@ class FarAverage:
         sizes = np.bincount(bins).astype(np.float32)
         self.n_bins = len(sizes)
         self._kernel = _gaussian(_centres(points, bins).T.astype(np.float32))
-        self._totals = (self._kernel @ sizes)[:, None]
+        self._totals = self._spread(sizes[:, None])
 
     def of_sums(self, sums: Array) -> Array:
         """Each bin's average, from each bin's sum; both are shaped (bins, classes)."""
-        averages: Array = self._kernel @ sums / self._totals
+        averages: Array = self._spread(sums) / self._totals
         return averages
+
+    def _spread(self, sums: Array) -> Array:
+        found = np.zeros(sums.shape, np.float32)
+        _filters.multiply_sparse(*self._kernel, np.ascontiguousarray(sums, np.float32), found)
+        return found
 
 
 def _links(colours: Array, axis: int) -> Array:
@@ -89,10 +99,8 @@ def _occupied(offsets: Array, side: np.float32) -> tuple[int, Array]:
     return len(used), numbers[cells]
 
 
-def _gaussian(points: Array) -> Any:
-    """exp(-|a - b|² / 2) for each pair of rows, as a sparse matrix: most are negligible."""
-    from scipy import sparse
-
+def _gaussian(points: Array) -> tuple[Array, Array, Array]:
+    """exp(-|a - b|² / 2) for the pairs of points where it matters: rows, columns and entries."""
     points, n = points - points.mean(axis=0), len(points)
     halves, ones = -(points**2).sum(axis=1) / 2, np.ones(n, np.float32)
     left, right = np.column_stack([points, halves, ones]), np.vstack([points.T, ones, halves])
@@ -102,6 +110,5 @@ def _gaussian(points: Array) -> Any:
         kept = np.flatnonzero(exponents > -5)
         weights.append(np.exp(exponents[kept]))
         places.append(kept + start * n)
-    flat = np.concatenate(places)
-    starts = np.searchsorted(flat, np.arange(n + 1) * n)
-    return sparse.csr_array((np.concatenate(weights), flat % n, starts), shape=(n, n))
+    rows, columns = np.divmod(np.concatenate(places), n)
+    return rows, columns, np.concatenate(weights)

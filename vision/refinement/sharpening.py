@@ -11,7 +11,8 @@ from vision.intensities import resized
 from vision.part import check_number
 from vision.picture import Picture, as_picture
 from vision.refinement import _filters
-from vision.refinement.averages import NEAR_COLOUR, FarAverage, NearAverage
+from vision.refinement.averages import FarAverage, NearAverage, padded
+from vision.refinement.enlarging import weighed
 
 MAX_VALUES = 2**31  # pixels times classes in the result
 ROUNDS = 6
@@ -37,17 +38,14 @@ def refine(image: Any, probabilities: Any, *, strength: float = 1.0) -> Array:
         coarse = _softened(coarse, picture.shape)
     shape, colours = _working_shape(picture.shape, coarse.shape), _colours(picture)
     del picture
-    small = np.atleast_3d(
-        cv2.bilateralFilter(resized(colours, shape), 5, NOISE_COLOUR, NOISE_PIXELS)
-    )
-    prior = resized(_padded(coarse), shape)
+    small = cv2.bilateralFilter(resized(colours, shape), 5, NOISE_COLOUR, NOISE_PIXELS)
+    small = np.atleast_3d(small)
+    prior = resized(padded(coarse), shape)
     support = _support(prior, small, strength)
     if shape == colours.shape[:2]:
         prior *= support
         return _normalised(np.ascontiguousarray(prior[..., : coarse.shape[2]]))
-    refined = resized(coarse, colours.shape[:2])
-    _filters.weigh_enlarged(refined, colours, _normalised(support), small, NEAR_COLOUR)
-    return _normalised(refined)
+    return weighed(coarse, colours, _normalised(support), small)
 
 
 def _softened(one_hot: Array, shape: tuple[int, int]) -> Array:
@@ -70,11 +68,6 @@ def _support(prior: Array, colours: Array, strength: float) -> Array:
         if strength != 1:
             values **= np.float32(strength)
     return values
-
-
-def _padded(values: Array) -> Array:
-    extra = -values.shape[2] % _filters.CLASS_GROUP
-    return np.pad(values, [(0, 0), (0, 0), (0, extra)]) if extra else values
 
 
 def _normalised(values: Array) -> Array:

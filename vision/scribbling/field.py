@@ -35,6 +35,7 @@ class Field:
         changes = np.linalg.norm(across(features, self._edges), axis=1)
         unit = max(changes.sum() / max(len(changes), 1), LEAST_CONTRAST)
         self._features, changes = (features - features.mean(axis=0)) / unit, changes / unit
+        self._norms = np.square(self._features).sum(axis=1)
         self._steps = _symmetric(self._edges, FLAT_STEP + changes**3, patches.count)
         self._weights = lengths / patches.areas.mean() ** 0.5 * np.exp(-(changes**2) / 2)
 
@@ -50,9 +51,8 @@ class Field:
 
     def _energy(self, marked: Array) -> Array:
         paths = dijkstra(self._steps, indices=marked, min_only=True)
-        norms = np.square(self._features).sum(axis=1)
         products = self._features[marked] @ self._features.T
-        nearest = norms + (norms[marked, None] - 2 * products).min(axis=0)
+        nearest = self._norms + (self._norms[marked, None] - 2 * products).min(axis=0)
         energy: Array = PATH_WEIGHT * np.log(PATH_FLOOR + paths)
         energy += LIKENESS_WEIGHT * np.log(LIKENESS_FLOOR + nearest)
         return energy
@@ -68,9 +68,8 @@ def _appearance(picture: Picture, patches: Patches) -> Array:
     planes = brightness[0], 2 * blurred(brightness[0], 2)
     textures = [patches.mean(blurred(e, 2)) for plane in planes for e in edge_energies(plane)]
     spread_weight = SPREAD_WEIGHT * min(3 / len(means.T), 1) ** 0.5
-    return np.hstack(
-        [means, spread_weight * np.log1p(spreads), TEXTURE_WEIGHT * np.hstack(textures)]
-    )
+    parts = means, spread_weight * np.log1p(spreads), TEXTURE_WEIGHT * np.hstack(textures)
+    return np.hstack(parts)
 
 
 def _with_surroundings(features: Array, edges: Array, lengths: Array) -> Array:

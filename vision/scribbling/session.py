@@ -1,32 +1,26 @@
 """One image, described once and labelled as often as its strokes change."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vision._types import Array
-from vision.datasets import decode_scribbles
+from vision.datasets.scribbles import Strokes, as_strokes
 from vision.errors import VisionError
 from vision.intensities import Intensities, extent_of, shrunk
 from vision.part import check_count
 from vision.patches import SLIC
 from vision.picture import checked_image
-from vision.refinement._filters import CLASS_GROUP
-from vision.refinement.averages import NearAverage
+from vision.refinement.averages import NearAverage, padded
+from vision.refinement.enlarging import likest_pixels
 from vision.refinement.sharpening import MAX_VALUES
-from vision.scribbling.enlarging import likest_pixels
 from vision.scribbling.field import Field
 
 MAX_CLASSES = 255
 MAX_PATCHES = 10_000
 PIXELS_PER_PATCH = 125  # larger images are shrunk to this
 COMPACTNESS = 12
-
-
-class Strokes(NamedTuple):
-    pixels: Array  # flat indices into the image
-    classes: Array  # of those pixels
-    numbers: Array  # what each class is called
+STRIP_PIXELS = 2**15
 
 
 def scribble(image: Any, scribbles: Any, *, n_patches: int = 1200) -> Array:
@@ -61,46 +55,55 @@ class Scribbler:
         RGBA with black or clear for none. Colours are numbered from 0, as by `decode_scribbles`.
         """
         strokes = self._strokes(scribbles)
-        best = self._probabilities(strokes).argmax(axis=1)
-        labels: Array = strokes.numbers[best][self._sources]
-        labels.put(strokes.pixels, strokes.numbers[strokes.classes])
-        return labels
+        numbers = np.arange(len(strokes.legend), dtype=np.uint8)
+        numbers = strokes.legend.encode(numbers) if strokes.legend.has_numbers else numbers
+        return self.labels(strokes, numbers)
 
     def predict_proba(self, scribbles: Any) -> Array:
         """Float32 shaped (height, width, classes), the classes in order of their numbers."""
-        strokes = self._strokes(scribbles)
-        n = len(strokes.numbers)
+        return self.probabilities(self._strokes(scribbles))
+
+    def labels(self, strokes: Strokes, numbers: Array) -> Array:
+        """As `predict`, from decoded strokes, with each class as its entry in `numbers`."""
+        labels = self._enlarged(numbers[self._at_working_size(strokes).argmax(axis=1)])
+        labels.put(strokes.pixels, numbers[strokes.classes])
+        return labels
+
+    def probabilities(self, strokes: Strokes) -> Array:
+        """As `predict_proba`, from decoded strokes."""
+        n = len(strokes.legend)
         if self._sources.size * n > MAX_VALUES:
             raise VisionError(
                 f"probabilities of {n} classes at {self._sources.size:,} pixels are more than the "
                 f"limit of {MAX_VALUES:,} numbers"
             )
-        found = self._probabilities(strokes).take(self._sources, axis=0)
+        found = self._enlarged(np.ascontiguousarray(self._at_working_size(strokes)))
         found.reshape(-1, n)[strokes.pixels] = np.eye(n, dtype=np.float32)[strokes.classes]
         return found
 
     def _strokes(self, scribbles: Any) -> Strokes:
-        array = np.asarray(scribbles)
-        if array.shape[:2] != self.shape:
-            raise VisionError(f"the scribbles are shaped {array.shape}, the image {self.shape}")
-        if array.ndim == 2 and array.dtype == np.uint8:
-            array = array.astype(np.int16)  # so that they are not taken for anti-aliased paint
-        indices, legend = decode_scribbles(array)
-        if len(legend) > MAX_CLASSES:
-            raise VisionError(
-                f"the scribbles have {len(legend)} classes; the limit is {MAX_CLASSES}"
-            )
-        pixels, numbers = np.flatnonzero(indices >= 0), np.arange(len(legend), dtype=np.uint8)
-        numbers = legend.encode(numbers) if legend.has_numbers else numbers
-        return Strokes(pixels, indices.take(pixels), numbers)
+        return as_strokes(scribbles, "the scribbles", has_greys=False)
 
-    def _probabilities(self, strokes: Strokes) -> Array:
-        """A row for each pixel at the working size."""
-        n, sources = len(strokes.numbers), self._sources.take(strokes.pixels)
+    def _enlarged(self, rows: Array) -> Array:
+        """From a row for each pixel at the working size. A strip's indices stay in the cache."""
+        found = np.empty((*self.shape, *rows.shape[1:]), rows.dtype)
+        step = 1 + STRIP_PIXELS // self.shape[1]
+        for top in range(0, self.shape[0], step):
+            rows.take(self._sources[top : top + step], 0, found[top : top + step], mode="clip")
+        return found
+
+    def _at_working_size(self, strokes: Strokes) -> Array:
+        """Probabilities, in a row for each pixel."""
+        n = len(strokes.legend)
+        if strokes.shape != self.shape:
+            raise VisionError(f"the scribbles are shaped {strokes.shape}, the image {self.shape}")
+        if n > MAX_CLASSES:
+            raise VisionError(f"the scribbles have {n} classes; the limit is {MAX_CLASSES}")
+        sources = self._sources.take(strokes.pixels)
         is_marked = np.zeros((self._patches.count, n), bool)
         is_marked[self._patches.labels.take(sources), strokes.classes] = True
         marginals = self._field.marginals(is_marked)
-        found = self._patches.paint(np.pad(marginals, [(0, 0), (0, -n % CLASS_GROUP)]))
+        found = self._patches.paint(padded(marginals))
         is_shared = is_marked.sum(axis=1) > 1
         if is_shared.any():
             self._divide(found, self._patches.paint(is_shared), sources, strokes.classes)

@@ -10,7 +10,7 @@ import numpy as np
 from vision._types import Array
 from vision.intensities import shrunk
 from vision.labelling import Labelling
-from vision.picture import as_picture
+from vision.output.overlays import as_rgb8
 from vision.resolution import resized_mask
 from vision.structure import Pyramid
 
@@ -62,9 +62,9 @@ def _packed(array: Array, dtype: np.dtype[Any]) -> tuple[str, str]:
 
 
 def _photograph(image: Array) -> str:
-    rgb = as_picture(shrunk(image, PHOTOGRAPH_PIXELS)).rgb
+    rgb = as_rgb8(shrunk(image, PHOTOGRAPH_PIXELS))
     size = [min(side, LONGEST_SIDE) for side in rgb.shape[1::-1]]
-    bgr = cv2.resize(cv2.convertScaleAbs(rgb[..., ::-1], alpha=255), size)
+    bgr = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), size)
     options = [cv2.IMWRITE_JPEG_QUALITY, 82, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
     data = cv2.imencode(".jpg", bgr, options)[1].tobytes()
     return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"

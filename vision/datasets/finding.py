@@ -1,0 +1,142 @@
+"""Finding image files, and choosing among them by name or by a list of names."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from vision._types import FilePath
+from vision.datasets.images import EXTENSIONS
+from vision.datasets.tables import Row, read_rows, words_of
+from vision.errors import VisionError
+
+_LIST_EXTENSIONS = (".txt", ".csv", ".tsv", ".lst", ".list")
+_NAME_WORDS = {"image", "images", "img", "file", "filename", "name", "id", "path", "photo"}
+
+
+def find_images(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    """Files as given, and the images directly in folders, in natural order."""
+    found: list[Path] = []
+    for path in map(Path, _several(paths)):
+        if path.is_dir():
+            images = _images_in(path)
+            if not images:
+                raise VisionError(f"{path}: holds no images ({' '.join(sorted(EXTENSIONS))})")
+            found += images
+        elif path.exists():
+            found.append(path)
+        else:
+            raise VisionError(f"{path}: no such file or folder")
+    if not found:
+        raise VisionError("no images were given")
+    return list(dict.fromkeys(found))
+
+
+class Catalogue:
+    """Finds images by name, whatever folder, extension or letter case the name comes with."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.folder = paths[0].parent
+        self._by_stem = grouped(paths, map(stem_of, paths))
+
+    def __contains__(self, name: str) -> bool:
+        return stem_of(name) in self._by_stem
+
+    def find(self, name: str, place: str = "") -> Path:
+        paths = self._by_stem.get(stem_of(name), [])
+        if not paths:
+            raise VisionError(f"{place}there is no image {name!r} in {self.folder}")
+        if len(paths) > 1:
+            paths = [path for path in paths if _last_part(name) in (path.name, path.stem)] or paths
+        if len(paths) > 1:
+            raise VisionError(f"{place}{name!r} could be {paths[0]} or {paths[1]}")
+        return paths[0]
+
+
+def stem_of(name: FilePath) -> str:
+    """A file's name in lower case, without its folders or an image's extension."""
+    last = _last_part(name)
+    stem = last.rpartition(".")[0] if has_image_extension(last) else last
+    return unicodedata.normalize("NFC", stem).lower()
+
+
+def has_image_extension(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in EXTENSIONS
+
+
+def is_name_heading(cell: str) -> bool:
+    """Whether a table's cell heads a column of image names. An empty one may."""
+    return _NAME_WORDS.issuperset(words_of(cell))
+
+
+def _last_part(name: FilePath) -> str:
+    return os.fspath(name).replace("\\", "/").rpartition("/")[2]
+
+
+def choose(paths: list[Path], subset: Any) -> list[Path]:
+    """Those of `paths` that `subset` names, itself or through list files."""
+    catalogue, chosen = Catalogue(paths), []
+    folder = Path(os.path.abspath(catalogue.folder))
+    for item in map(os.fspath, _several(subset)):
+        lists = [p for p in (Path(item), folder.parent / item, folder / item) if p.is_file()]
+        if lists and not has_image_extension(item):
+            chosen += _read_list(lists[0], catalogue)
+        elif item.lower().endswith(_LIST_EXTENSIONS):
+            raise VisionError(f"{item}: no such list file, here or beside {catalogue.folder}")
+        else:
+            chosen.append(catalogue.find(item))
+    if not chosen:
+        raise VisionError("the subset names no images")
+    return list(dict.fromkeys(chosen))
+
+
+def _read_list(path: Path, catalogue: Catalogue) -> list[Path]:
+    """A name to a line, which may go on with the mask's name or other columns; or all on one."""
+    rows, found = read_rows(path), []
+    if len(rows) == 1 and all(cell in catalogue for cell in rows[0].cells):
+        return [catalogue.find(cell, f"{path}: ") for cell in rows[0].cells]
+    for line, cells in _below_header(rows, catalogue):
+        first = next(filter(None, cells))
+        options = [first, ",".join(cells), *cells, first.split()[0]]
+        name = next((option for option in options if option in catalogue), first)
+        found.append(catalogue.find(name, f"{path}:{line}: "))
+    return found
+
+
+def _below_header(rows: list[Row], catalogue: Catalogue) -> list[Row]:
+    """Titles may precede the header."""
+    for start, (_, cells) in enumerate(rows[:10], 1):
+        if any(cell in catalogue for cell in cells):
+            break
+        if any(words_of(cell) and is_name_heading(cell) for cell in cells):
+            return rows[start:]
+    return rows
+
+
+def _several(items: Any) -> list[Any]:
+    several = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+    for item in several:
+        if not isinstance(item, str | os.PathLike):
+            raise VisionError(f"expected a path or a name, not {type(item).__name__}")
+    return several
+
+
+def grouped(paths: Iterable[Path], keys: Iterable[str]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path, key in zip(paths, keys, strict=True):
+        groups[key].append(path)
+    return dict(groups)
+
+
+def _images_in(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if entry.name[0] != "." and not entry.is_dir()]
+    return [folder / name for name in sorted(filter(has_image_extension, names), key=_natural)]
+
+
+def _natural(name: str) -> list[Any]:
+    pieces = re.split(r"([0-9]+)", name.lower())
+    return [[int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name]
