@@ -1,6 +1,10 @@
 import csv
 import json
 import re
+import subprocess
+import sys
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -76,6 +80,40 @@ def test_mistakes_exit_with_one_line_and_spoil_nothing(folder, tmp_path, capsys)
         assert run(*arguments) == 2
         assert re.fullmatch(f"fgraph-vision: .*{re.escape(message)}.*\n", capsys.readouterr().err)
     assert (folder / "3.png").read_bytes() == before
+
+
+def test_an_interrupt_keeps_old_files_and_waits_for_other_writers(folder, tmp_path, monkeypatch):
+    both_written = threading.Barrier(2, timeout=60)
+
+    def before_renaming(target, _):
+        both_written.wait()
+        if str(target).endswith("0.png"):
+            raise KeyboardInterrupt
+        time.sleep(0.2)
+
+    for name in "0.png", "1.png":
+        (tmp_path / name).write_text("old")
+    monkeypatch.setattr("shutil.copymode", before_renaming)
+    images = folder / "0.png", folder / "1.png"
+    assert run("segment", folder / "model.npz", *images, "--jobs", 2, "-o", tmp_path) == 130
+    assert {path.name for path in tmp_path.iterdir()} == {"0.png", "1.png", "1_overlay.jpg"}
+    assert (tmp_path / "0.png").read_text() == "old"
+
+
+def test_a_terminated_command_unwinds_and_does_not_wait_for_its_jobs():
+    script = """if True:
+        import signal, threading, vision.cli
+        def work(args):
+            threading.Thread(target=threading.Event().wait).start()
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            finally:
+                print("cleared up")
+        vision.cli.single._refine = work
+        vision.cli.main()"""
+    command = sys.executable, "-c", script, "refine", "a", "b", "-o", "c"
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (130, "cleared up\n", "")
 
 
 def test_the_help_lists_every_preset(capsys, monkeypatch):

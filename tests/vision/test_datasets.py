@@ -63,6 +63,7 @@ def test_pillows_modes_come_back_grey_or_rgb(tmp_path):
         ("RGBA", "tif", "RGB"),
         ("CMYK", "tif", "RGB"),
         ("CMYK", "jpg", "RGB"),
+        ("RGB", "jpg", "RGB"),
     ]:
         image.convert(mode).save(path := tmp_path / f"a.{extension}")
         assert np.array_equal(read_image(path), Image.open(path).convert(seen_as)), mode
@@ -96,6 +97,18 @@ def test_exif_orientation_is_applied_as_pillow_does(orientation, tmp_path):
     save(tmp_path / "lzw.tif", RGB, exif=exif(orientation), compression="tiff_lzw")
     for path in find_images(tmp_path):
         assert np.array_equal(read_image(path), expected), path
+    grey = save(tmp_path / "grey.png", RGB[..., 0], exif=exif(orientation))
+    assert np.array_equal(read_image(grey), np.asarray(expected)[..., 0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_limit_on_pixels_is_neither_changed_nor_applied(tmp_path, monkeypatch):
+    assert Image.MAX_IMAGE_PIXELS < 100_000_000
+    save(tmp_path / "a.png", RGB)
+    save(tmp_path / "a.tif", RGB, compression="tiff_lzw")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert np.array_equal([read_image(path) for path in find_images(tmp_path)], [RGB, RGB])
+    assert Image.MAX_IMAGE_PIXELS == 10
 
 
 @pytest.mark.parametrize("turns", [0, -1])
@@ -112,7 +125,9 @@ def test_bad_and_oversized_files_are_named(tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([[{}]]))
     for name, data in [("cut.png", png[:70]), ("text.jpg", b"hello"), ("cut.tif", b"II*\0\1")]:
         (tmp_path / name).write_bytes(data)
-    for name in ("cut.png", "text.jpg", "cut.tif", "pickled.npy"):
+    jpeg = save(tmp_path / "a.jpg", np.tile(RGB, (9, 9, 1))).read_bytes()
+    (tmp_path / "cut.jpg").write_bytes(jpeg[: len(jpeg) * 2 // 3])
+    for name in ("cut.png", "cut.jpg", "text.jpg", "cut.tif", "pickled.npy"):
         with pytest.raises(fg.FormatError, match=name):
             read_image(tmp_path / name)
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + png[24:29]
@@ -242,6 +257,9 @@ def test_a_palette_is_read_by_colour_if_the_legend_has_its_colours(tmp_path):
         ("200 0 0\tsky\n0 150 0\tpotted plant", [RED, GREEN]),
         ("sky 200,0,0\npotted plant 0,150,0", [RED, GREEN]),
         ("My legend\nname,b,g,r\nsky,0,0,200\npotted plant,0,150,0", [RED, GREEN]),
+        ("id name\n4 sky\n7 potted plant", [4, 7]),
+        ("Klasse;Wert\nsky;0\npotted plant;1", [0, 1]),
+        ("Klasse,R,G,B\nsky,200,0,0\npotted plant,0,150,0", [RED, GREEN]),
         ("#C80000,sky\n#009600,potted plant", [RED, GREEN]),
         ("sky:200,0,0::\npotted plant:0,150,0::", [RED, GREEN]),
         ('{"sky": "#c80000", "potted plant": [0, 150, 0]}', [RED, GREEN]),
@@ -263,6 +281,10 @@ def test_legend_files(text, values, tmp_path):
         ("a,1\nb,2\nc,x", ":3:"),
         ("a 0 0 0\nb 0 0 256", ":2:"),
         ("", "empty"),
+        ("a,x\nb,1\nc,2", ":1: 'a x' is neither"),
+        ("a,\nb,1\nc,2", ":1: 'a' is neither"),
+        ("a,about 3\nb,0\nc,1", ":1:"),
+        ("red 9 0\nb 0 0 9\nc 0 9 0", ":1:"),
     ],
 )
 def test_faulty_legend_files(text, cause, tmp_path):
@@ -331,9 +353,15 @@ def test_tags_in_any_layout(text, tmp_path):
     assert [path.stem for path in images.paths] == ["a", "b", "c"]
     assert (matrix.tolist(), tags) == ([[1, 1], [0, 1], [0, 0]], ["cow", "sky"])
     (tmp_path / "a.png").unlink()
-    if "a.jpg" in text or not text.startswith("a"):
-        with pytest.raises(VisionError, match=r"tags\.csv:\d: there is no image"):
-            read_tags(tmp_path / "tags.csv", tmp_path)
+    with pytest.raises(VisionError, match=r"tags\.csv:\d: there is no image"):
+        read_tags(tmp_path / "tags.csv", tmp_path)
+
+
+def test_flags_are_not_taken_for_the_names_of_numbered_images(tmp_path):
+    for stem in "01":
+        save(tmp_path / f"{stem}.png", RGB)
+    (tmp_path / "tags.csv").write_text("cow,sky,image\n1,0,0.png\n0,1,1.png")
+    assert read_tags(tmp_path / "tags.csv", tmp_path)[1].tolist() == [[1, 0], [0, 1]]
 
 
 def test_published_data_sets_load_as_they_are(data):

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from vision.errors import VisionError
-from vision.refinement import _filters, averages, refine
+from vision.refinement import _filters, averages, enlarging, refine
 
 
 def scene(scale=1, n_channels=3):
@@ -90,6 +90,33 @@ def test_smoothing_is_the_recursion_along_rows_and_then_columns():
             lines[i] += links[i, :, None] * (lines[i + 1] - lines[i])
     _filters.smooth(values, across, down)
     assert np.allclose(values, expected, atol=1e-6)
+
+
+def test_enlarged_weights_are_a_weighted_mean_of_the_nine_nearest():
+    rng = np.random.default_rng(0)
+    coarse, colours = rng.random((7, 19, 3), np.float32), 30 * rng.random((7, 19, 3), np.float32)
+    weights, small = rng.random((3, 5, 4), np.float32), 30 * rng.random((3, 5, 3), np.float32)
+    tents = []
+    for size, small_size in (7, 3), (19, 5):
+        places, cells = (np.arange(size)[:, None] + 0.5) * small_size / size, np.arange(small_size)
+        tents.append((1.6 - abs(places - cells - 0.5)) * (abs(np.floor(places) - cells) <= 1))
+    distances = np.square(colours[:, :, None, None] - small).sum(axis=-1) + averages.NEAR_COLOUR**2
+    expected = coarse * np.einsum("yi,xj,yxij,ijk->yxk", *tents, distances**-2, weights[..., :3])
+    found = enlarging.weighed(coarse, colours, weights, small)
+    assert np.allclose(found, expected / expected.sum(axis=2, keepdims=True), atol=1e-5)
+
+
+def test_each_pixel_takes_the_likest_of_the_four_around_it():
+    rng = np.random.default_rng(0)
+    image, small = rng.random((9, 21, 2)), rng.random((4, 6, 2))
+    costs = np.square((image[:, :, None, None] - small) / enlarging.NOISE / np.ptp(small, (0, 1)))
+    offsets = [
+        (np.arange(size)[:, None] + 0.5) * few / size - 0.5 - np.arange(few)
+        for size, few in [(9, 4), (21, 6)]
+    ]
+    down, across = (np.where(abs(offset) < 1, offset**2, np.inf) for offset in offsets)
+    costs = costs.mean(axis=-1) + down[:, None, :, None] + across[:, None]
+    assert np.array_equal(enlarging.likest_pixels(image, small), costs.reshape(9, 21, -1).argmin(2))
 
 
 def test_the_far_average_approximates_a_gaussian_over_all_pairs_of_pixels():

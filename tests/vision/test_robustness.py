@@ -86,17 +86,6 @@ def test_segment_names_a_model_whose_array_lost_rows(folder, tmp_path, capsys):
     assert "m.npz: not an fgraph.vision file, or a damaged one" in capsys.readouterr().err
 
 
-def test_an_interrupted_segment_leaves_the_old_labels(folder, tmp_path, monkeypatch):
-    def interrupt(*paths):
-        raise KeyboardInterrupt
-
-    (tmp_path / "a.png").write_text("old")
-    monkeypatch.setattr("shutil.copymode", interrupt)
-    arguments = "segment", folder / "model.npz", folder / "a.png", "-o", tmp_path
-    assert main(list(map(str, arguments))) == 130
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
 def test_a_png_that_claims_too_many_pixels_is_not_decoded(tmp_path):
     Image.new("L", (1, 1)).save(buffer := io.BytesIO(), "PNG")
     data = bytearray(buffer.getvalue())

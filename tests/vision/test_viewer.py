@@ -66,14 +66,14 @@ def tab():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         yield browser.new_page(viewport={"width": 1100, "height": 700}, offline=True)
         browser.close()
 
 
 @pytest.fixture
-def page(tab, folder):
-    """The command's page. Every test also shows that it asks for nothing and reports no error."""
+def watched(tab, folder):
+    """Every test also shows that its page asks for nothing and reports no error."""
     address, faults = (folder / "page.html").as_uri(), []
     listeners = {
         "pageerror": lambda error: faults.append(error),
@@ -83,18 +83,25 @@ def page(tab, folder):
     for event, listener in listeners.items():
         tab.on(event, listener)
     tab.mouse.move(0, 0)
-    tab.goto(address)
-    tab.wait_for_selector("#bars li")
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert faults == []
 
 
+@pytest.fixture
+def page(watched, folder):
+    """The command's page."""
+    watched.goto((folder / "page.html").as_uri())
+    watched.wait_for_selector("#bars li")
+    return watched
+
+
 def show(page, *arguments):
     page.goto("about:blank")
     page.set_content(vision.view(*arguments).html)
     page.wait_for_selector("#bars li")
+    return page
 
 
 def place(page, row, column, shape=(60, 90)):
@@ -208,7 +215,8 @@ def test_split_and_merge_agrees_with_python(page, model):
     assert page.text_content("#effect") == ""
 
 
-def test_a_notebook_shows_it_in_a_sandbox(page, model):
+def test_a_notebook_shows_it_in_a_sandbox(watched, model):
+    page = watched
     page.goto("about:blank")
     page.set_content(vision.view(model, IMAGES)._repr_html_())
     frame = page.frame_locator("iframe")
@@ -222,11 +230,11 @@ def test_a_notebook_shows_it_in_a_sandbox(page, model):
     ("structure", "patches", "has_tree"),
     [(AppearanceTree(), None, True), (NoLinks(), SLIC(1200), False), (FullGraph(), Grid(), False)],
 )
-def test_models_without_a_pyramid_or_a_tree_are_lent_them(page, structure, patches, has_tree):
+def test_models_without_a_pyramid_or_a_tree_are_lent_them(watched, structure, patches, has_tree):
     model = trained(structure, patches)
     found = model.label(IMAGES[0])
     links = found.scene.links if has_tree else Pyramid()(found.picture, found.patches)
-    show(page, model, IMAGES)
+    page = show(watched, model, IMAGES)
     page.check("#edges")
     assert page.evaluate("[...state.scene.edges]") == links.edges.ravel().tolist()
     assert page.evaluate("[...state.scene.weak]") == links.weak.ravel().tolist()
@@ -234,14 +242,18 @@ def test_models_without_a_pyramid_or_a_tree_are_lent_them(page, structure, patch
     assert "not used" in page.text_content("#pyramid-note")
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 3), (1, 70), (900, 700, 3)])
-def test_any_image_shows(page, model, shape):
-    show(page, model, [np.full(shape, 99, np.uint8)], [np.full(shape[:2], -1)])
+def test_any_image_shows(watched, model):
+    shapes = (1, 1, 3), (1, 70), (700, 500, 3)
+    images = [np.full(shape, 99, np.uint8) for shape in shapes]
+    page = show(watched, model, images, [np.full(shape[:2], -1) for shape in shapes])
     page.fill("#split", "0.5")
-    page.click("#labelling", click_count=3)
-    page.click("#dendrogram")
-    assert sum(bars(page)) == pytest.approx(1, abs=0.02)
-    assert page.text_content("#accuracy") == ""
+    for index in range(len(shapes)):
+        page.wait_for_selector(f"#name:text('image {index}')")
+        page.click("#labelling", click_count=3)
+        page.click("#dendrogram")
+        assert sum(bars(page)) == pytest.approx(1, abs=0.02)
+        assert page.text_content("#accuracy") == ""
+        page.keyboard.press("ArrowRight")
 
 
 def test_masks_are_read_in_the_training_masks_own_numbers():

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,7 +81,9 @@ def _segment(args: argparse.Namespace) -> None:
     model, images = load_model(args, vision.Segmenter), vision.datasets.Images.of(args.images)
     outputs_in(args.output, images.paths, _ENDINGS[: 2 + args.probabilities])
     write = partial(_write, args.output, model.legend_, args.probabilities)
-    list(model.map(write, images))
+    # After an error or an interrupt, this pool waits for the files under way; joblib's would not.
+    with ThreadPoolExecutor(len(images)) as writers:
+        list(model.map(lambda found: writers.submit(write, found).result(), images))
 
 
 def _write(folder: Path, legend: Any, has_probabilities: bool, found: "Labelling") -> None:

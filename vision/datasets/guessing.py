@@ -71,7 +71,7 @@ def number_entries(entries: list[Entry], tallies: list[Tally], ignore: list[Valu
 def number_colours(entries: list[Entry], tallies: list[Tally]) -> list[Entry]:
     """Adds positions to a legend of colours, if the mask files hold indices instead."""
     values = {value for entry in entries for value in entry.values}
-    found = {value for tally in tallies for value in tally.values}
+    found = _values_in(tallies)
     if (
         all(map(is_colour, values))
         and all(tally.is_file and not tally.colours for tally in tallies)
@@ -86,11 +86,15 @@ def _with_value(entry: Entry, value: Value) -> Entry:
     return entry._replace(values=(value, *entry.values))
 
 
+def _values_in(tallies: list[Tally]) -> set[Value]:
+    return set().union(*(tally.values for tally in tallies))
+
+
 def _census(tallies: list[Tally]) -> tuple[Counter[Value], dict[Value, Colour]]:
     """Pixels by value, all numbers or all colours; and the palette, if the masks share one."""
     pairs = {p for t in tallies if t.colours for p in zip(t.values, t.colours, strict=True)}
     palette = dict(pairs)
-    has_colours = any(is_colour(as_grey(value)) for tally in tallies for value in tally.values)
+    has_colours = any(is_colour(as_grey(value)) for value in _values_in(tallies))
     by_index = len(palette) == len(pairs) and not has_colours
     counts: Counter[Value] = Counter()
     for tally in tallies:

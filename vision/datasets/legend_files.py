@@ -62,7 +62,9 @@ def _by_content(path: FilePath, rows: list[Row]) -> list[Row]:
     """Each row as its name and values, told apart by what they look like."""
     if len(rows) == 1 and all(parse_value(cell) is None for cell in rows[0].cells):
         return [Row(rows[0].line, [cell]) for cell in rows[0].cells]
-    split = [Row(line, _split(cells)) for line, cells in rows]
+    split = [Row(line, _by_cells(cells)) for line, cells in rows]
+    if 2 * sum(bool(row.cells) for row in split) <= len(rows):
+        split = [Row(line, _by_cells(cells) or _by_words(cells)) for line, cells in rows]
     valued = [row for row in split if row.cells]
     is_list = all(len(row.cells) == 1 for row in rows)
     # "class 1" and "type 2" are names.
@@ -84,31 +86,33 @@ def _by_content(path: FilePath, rows: list[Row]) -> list[Row]:
 
 
 def _is_heading(cells: list[str], classes: list[Row]) -> bool:
-    """Whether the row above `classes` is surely not another, with a mistake in its value."""
+    """Whether the row above `classes` is surely not another, with a mistake in its value.
+
+    It has no numbers; and it has a header's words, or the classes below count from 0 without it.
+    """
     groups = [set(words_of(cell)) for cell in cells if cell]
-    words = set().union(*groups)
-    if any(character.isdigit() for word in words for character in word) and len(groups) > 1:
+    words, known = set().union(*groups), _NAME_WORDS | _VALUE_WORDS | _COLOUR_WORDS | {"legend"}
+    if any(word[0].isdigit() for word in words):
         return False
-    known = _NAME_WORDS | _VALUE_WORDS | _COLOUR_WORDS
-    is_complete = all(parse_value(row.cells[1]) == index for index, row in enumerate(classes))
     return (
-        (is_complete and not any(word[0].isdigit() for word in words))
-        or "legend" in words
+        all(parse_value(row.cells[1]) == index for index, row in enumerate(classes))
         or any(group and group <= known for group in groups)
         or len(words & known) > 1
         or all(words & channel for channel in _CHANNEL_WORDS)
     )
 
 
-def _split(cells: list[str]) -> list[str]:
-    """By cells if they are a name and its values; else by words, as in `sky: 0,0,255`."""
-    words = re.findall(r'[^\s,;:=()"]+', " ".join(cells))
-    n_texts = sum(parse_value(cell) is None for cell in cells if cell)
-    return (n_texts == 1 and _fields(cells)) or _fields(words) or []
+def _by_cells(cells: list[str]) -> list[str]:
+    return _fields(cells) if sum(parse_value(cell) is None for cell in cells if cell) == 1 else []
 
 
-def _fields(cells: list[str]) -> list[str] | None:
-    """A name with a value, a colour, or a value and then a colour; None for anything else."""
+def _by_words(cells: list[str]) -> list[str]:
+    """As in `sky: 0,0,255`."""
+    return _fields(re.findall(r'[^\s,;:=()"]+', " ".join(cells)))
+
+
+def _fields(cells: list[str]) -> list[str]:
+    """A name with a value, a colour, or a value and then a colour; empty for anything else."""
     parsed = [(cell, parse_value(cell)) for cell in cells if cell]
     words = [cell for cell, value in parsed if value is None]
     numbers = [cell for cell, value in parsed if isinstance(value, int)]
@@ -116,4 +120,4 @@ def _fields(cells: list[str]) -> list[str] | None:
     if len(numbers) >= 3:
         numbers, colours = numbers[:-3], [*colours, " ".join(numbers[-3:])]
     is_valid = words and len(numbers) <= 1 and len(colours) <= 1 and numbers + colours
-    return [" ".join(words), *numbers, *colours] if is_valid else None
+    return [" ".join(words), *numbers, *colours] if is_valid else []

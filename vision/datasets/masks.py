@@ -83,7 +83,7 @@ def runs_of(*rows: Array) -> tuple[Array, Array]:
 
 def distinct(values: Array) -> Array:
     """As `np.unique`, which takes several times as long."""
-    ordered = np.sort(values)
+    ordered = np.sort(values, kind="stable" if values.itemsize <= 2 else None)  # stable is by radix
     found: Array = ordered[runs_of(ordered)[0]]
     return found
 

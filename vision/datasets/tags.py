@@ -32,11 +32,7 @@ def read_tags(csv_path: FilePath, images_folder: FilePath) -> tuple[Images, Arra
     catalogue, rows = Catalogue(find_images(images_folder)), read_rows(csv_path)
     if all(len(row.cells) == 1 for row in rows):
         rows = [Row(line, cells[0].split()) for line, cells in rows]
-    hits = [
-        sum(count for cell, count in Counter(cells).items() if cell in catalogue)
-        for cells in columns_of(rows)
-    ]
-    column = hits.index(max(hits))
+    column = _name_column(rows, catalogue)
     header, body = _split_header(rows, column, catalogue)
     if not body:
         raise fg.FormatError(f"{csv_path}: names none of the images in {images_folder}")
@@ -63,6 +59,13 @@ def _cell(row: Row, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
 
 
+def _name_column(rows: list[Row], catalogue: Catalogue) -> int:
+    """The one that names the most images. Flags may too, if images are called 0 and 1."""
+    hits = [[c for c in set(cells) if c in catalogue] for cells in columns_of(rows)]
+    ranks = [(len(found), any(map(has_image_extension, found))) for found in hits]
+    return ranks.index(max(ranks))
+
+
 def _split_header(rows: list[Row], column: int, catalogue: Catalogue) -> tuple[Row, list[Row]]:
     """Titles may precede the header. A missing image in the first row is not taken for one."""
     header = Row(0, [])
@@ -79,9 +82,8 @@ def _split_header(rows: list[Row], column: int, catalogue: Catalogue) -> tuple[R
 
 def _holds_tags(row: Row, columns: Columns) -> bool:
     """Whether what passed for a header is a missing image's row: its cells recur below it."""
-    return any(
-        _cell(row, i) in filter(None, columns[i]) for i in columns if not _holds_flags(columns[i])
-    )
+    tags = set().union(*(cells for cells in columns.values() if not _holds_flags(cells)))
+    return any(cell in tags for cell in row.cells if cell)
 
 
 def _are_row_numbers(cells: tuple[str, ...]) -> bool:

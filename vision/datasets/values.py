@@ -69,7 +69,7 @@ def as_colour(value: Value) -> Colour:
 
 def as_grey(value: Value) -> Value:
     """A grey as its level; any other colour as it is."""
-    return value[0] if isinstance(value, tuple) and len(set(value)) == 1 else value
+    return value[0] if isinstance(value, tuple) and value[0] == value[1] == value[2] else value
 
 
 def name_of(value: Value) -> str:

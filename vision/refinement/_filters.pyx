@@ -1,5 +1,5 @@
 # cython: wraparound=False
-"""Edge-aware filters of arrays shaped (height, width, classes), in place."""
+"""Edge-aware filters and enlargements of arrays shaped (height, width, classes), in place."""
 
 from libc.math cimport INFINITY, fabsf
 from libc.string cimport memcpy
@@ -230,6 +230,7 @@ def choose_likest(
     `planes` is shaped (height, channels, width), and `weights` scale each channel's squared change.
     """
     cdef Py_ssize_t y, x, k, i, row, width = found.shape[1]
+    cdef float down
     cdef Py_ssize_t[4] held = [-1, -1, -1, -1]
     cdef float[:, :, ::1] nearby = np.empty((4, planes.shape[1], width), np.float32)
     cdef float[:, ::1] across = np.array(np.asarray(column_costs).T, order="C")
@@ -246,7 +247,8 @@ def choose_likest(
                     for k in range(planes.shape[1]):
                         for x in range(width):
                             nearby[i, k, x] = small[row, places[i % 2, x], k]
-                cost_row(costs[0], planes[y], nearby[i], weights, across[i % 2], row_costs[y, i // 2])
+                down = row_costs[y, i // 2]
+                cost_row(costs[0], planes[y], nearby[i], weights, across[i % 2], down)
                 keep_least(found[y], costs[1], costs[0], places[i % 2], row * small.shape[1])
 
 
