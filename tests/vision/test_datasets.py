@@ -180,6 +180,15 @@ def test_faults_name_the_file_before_any_training(tmp_path):
     refused(r"could be .*a_GT\.png or .*a_old\.png")
 
 
+def test_large_masks_are_counted_and_decoded_whole(tmp_path):
+    labels = LABELS.repeat(100, axis=0).repeat(100, axis=1)
+    masks = load_one(
+        tmp_path, np.array(PAINTS)[labels], legend=dict(zip("abc", PAINTS, strict=True))
+    )
+    assert np.array_equal(masks[0], labels)
+    assert np.array_equal(masks.pixel_counts, np.bincount(labels.ravel()))
+
+
 def test_subsets_are_lazy_picklable_and_counted(tmp_path):
     for index, stem in enumerate("abc"):
         save(tmp_path / f"i/{stem}.png", RGB + index)
@@ -211,6 +220,7 @@ def test_subsets_are_lazy_picklable_and_counted(tmp_path):
         ([(0, 0, 0), RED, GREEN], {"ignore": "0"}, [-1, 1, 0]),
         ([(9, 9, 0, 0), (*RED, 255)], {}, [0, 1]),
         ([0, 255], {"legend": ["off", "on"]}, [0, 1]),
+        ([RED, GREEN], {"legend": {"7": GREEN, "8": RED}}, [1, 0]),
         ([0, 1, 255], {"legend": ["a", "b", "c"]}, [0, 1, -1]),
         ([0, 1, 2], {"legend": ["a", "b"], "ignore": 0}, [-1, 0, 1]),
         ([0, 1, 2], {"legend": ["void", "a", "b"]}, [-1, 0, 1]),

@@ -1,8 +1,10 @@
 """Images and masks that are checked at once and read when needed."""
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -18,6 +20,8 @@ from vision.datasets.masks import Tally, read_mask
 from vision.datasets.pairing import find_pairs
 from vision.datasets.rasters import upright
 from vision.errors import VisionError
+
+THREADED_PIXELS = 100_000  # on smaller masks, threads only contend for the GIL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,12 +110,8 @@ def load_dataset(
 
     `legend` and `ignore` are as for `Legend.of`. `subset` is a list file, several, or image names.
     """
-    from joblib import Parallel, delayed
-
     image_paths, mask_paths = find_pairs(images, masks, subset)
-    run = Parallel(n_jobs=-1, backend="threading", batch_size=1 + len(image_paths) // 100)
-    checked = run(map(delayed(_check_pair), image_paths, mask_paths))
-    tallies, orientations, doubts = zip(*checked, strict=True)
+    tallies, orientations, doubts = zip(*_check_pairs(image_paths, mask_paths), strict=True)
     if any(doubts):
         warnings.warn(
             f"{image_paths[doubts.index(True)]}: is turned by its EXIF data, and its mask fits "
@@ -141,6 +141,15 @@ def _masks(
 def absolute(paths: Iterable[Path]) -> tuple[Path, ...]:
     """The files may be read later, by a process in another folder."""
     return tuple(path.absolute() for path in paths)
+
+
+def _check_pairs(images: list[Path], masks: list[Path]) -> Iterable[tuple[Tally, int, bool]]:
+    from joblib import cpu_count
+
+    if math.prod(read_header(masks[0]).shape) < THREADED_PIXELS:
+        return map(_check_pair, images, masks)
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        return list(pool.map(_check_pair, images, masks))
 
 
 def _check_pair(image: Path, mask: Path) -> tuple[Tally, int, bool]:

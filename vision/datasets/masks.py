@@ -11,6 +11,8 @@ from vision.datasets.images import is_jpeg, read_raster
 from vision.datasets.values import MAX_CLASSES, Colour, Value
 from vision.errors import VisionError
 
+_STRIP_PIXELS = 2**18
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -55,9 +57,7 @@ def read_mask(path: FilePath) -> Mask:
 
 def as_mask(mask: Any, name: str, palette: Array | None = None, is_file: bool = False) -> Mask:
     pixels = checked_mask(mask, name)
-    flat = (pixels if pixels.ndim == 2 else pack(pixels)).ravel()
-    starts, lengths = runs_of(flat)
-    firsts = flat[starts]
+    firsts, lengths = _run_values(pixels)
     codes = distinct(firsts)
     if not all(abs(code) < 2**32 and code % 1 == 0 for code in codes[-MAX_CLASSES:].tolist()):
         raise VisionError(f"{name}: a mask must hold whole numbers, below 2**32")
@@ -68,6 +68,18 @@ def as_mask(mask: Any, name: str, palette: Array | None = None, is_file: bool = 
     colours = None if palette is None else list(map(tuple, palette[codes].tolist()))
     counts = np.bincount(runs, lengths).astype(np.int64)
     return Mask(Tally(name, pixels.shape[:2], values, counts, colours, is_file), runs, lengths)
+
+
+def _run_values(pixels: Array) -> tuple[Array, Array]:
+    """Each run's number or packed colour, and its length. A strip at a time stays in the cache."""
+    values, lengths, step = [], [], 1 + _STRIP_PIXELS // pixels.shape[1]
+    for top in range(0, len(pixels), step):
+        strip = pixels[top : top + step]
+        flat = (strip if strip.ndim == 2 else pack(strip)).ravel()
+        starts, own = runs_of(flat)
+        values.append(flat[starts])
+        lengths.append(own)
+    return np.concatenate(values), np.concatenate(lengths)
 
 
 def runs_of(*rows: Array) -> tuple[Array, Array]:

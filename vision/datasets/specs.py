@@ -56,7 +56,8 @@ def _from_file(path: FilePath) -> list[Entry]:
 def _from_collection(spec: Any) -> list[Entry]:
     """From a list of names, or a mapping between names and values in either direction."""
     if isinstance(spec, dict):
-        if all(parse_value(str(key)) is not None for key in spec):
+        has_names_last = all(isinstance(item, str) for item in spec.values())
+        if has_names_last and all(parse_value(str(key)) is not None for key in spec):
             return [entry_of(name, value) for value, name in spec.items()]
         return [entry_of(name, value) for name, value in spec.items()]
     if not isinstance(spec, list | tuple):
