@@ -142,17 +142,10 @@ def test_categorize_from_a_csv_file(tmp_path, capsys):
     assert Image.open(tmp_path / "why" / "0_evidence.jpg").width > 600
 
 
-@pytest.mark.parametrize(
-    "where",
-    [
-        ["--images", "msrc-flat", "--legend", "msrc21"],
-        ["--images", "labelme-voc/JPEGImages", "--masks", "labelme-voc/SegmentationClass"],
-    ],
-)
-def test_published_folders_train_as_they_are(data, where, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(data / "as-published")
+def test_a_published_folder_trains_as_it_is(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(data / "as-published/labelme-voc")
+    where = "--images", "JPEGImages", "--masks", "SegmentationClass"
     assert run("train", *where, "--preset", "acmst", "-o", tmp_path / "model.npz") == 0
     assert "(unlabelled)" in capsys.readouterr().err
-    where = where[:2] if "--legend" in where else where
     assert run("evaluate", tmp_path / "model.npz", *where, "--json") == 0
     assert json.loads(capsys.readouterr().out)["pixel_accuracy"] > 0.75

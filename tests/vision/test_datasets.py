@@ -126,6 +126,8 @@ def test_bad_and_oversized_files_are_named(tmp_path):
     for name, data in [("cut.png", png[:70]), ("text.jpg", b"hello"), ("cut.tif", b"II*\0\1")]:
         (tmp_path / name).write_bytes(data)
     jpeg = save(tmp_path / "a.jpg", np.tile(RGB, (9, 9, 1))).read_bytes()
+    (tmp_path / "trailer.jpg").write_bytes(jpeg + b"a phone's video")
+    assert np.array_equal(read_image(tmp_path / "trailer.jpg"), read_image(tmp_path / "a.jpg"))
     (tmp_path / "cut.jpg").write_bytes(jpeg[: len(jpeg) * 2 // 3])
     for name in ("cut.png", "cut.jpg", "text.jpg", "cut.tif", "pickled.npy"):
         with pytest.raises(fg.FormatError, match=name):

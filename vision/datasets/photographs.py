@@ -1,5 +1,6 @@
 """The everyday image formats, which Pillow identifies and it or OpenCV decodes."""
 
+import os
 from typing import IO, Any
 
 import cv2
@@ -10,6 +11,7 @@ import fgraph as fg
 from vision._types import FilePath
 from vision.datasets.rasters import Header, Opened, Raster, check_size
 
+_JPEG_END = b"\xff\xd9"
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 
 
@@ -19,7 +21,7 @@ def open_photograph(path: FilePath, file: IO[bytes]) -> Opened:
     # The base class reads only the header. Pillow turns a TIFF upright itself.
     exif = {} if image.format == "TIFF" else Image.Image.getexif(image)
     header = Header((image.height, image.width), exif.get(ExifTags.Base.Orientation, 1))
-    return header, lambda: _by_opencv(file) if _suits_opencv(image) else _by_pillow(image)
+    return header, lambda: _by_opencv(file) if _suits_opencv(image, file) else _by_pillow(image)
 
 
 def _identified(path: FilePath, file: IO[bytes]) -> Any:
@@ -35,20 +37,23 @@ def _identified(path: FilePath, file: IO[bytes]) -> Any:
     raise fg.FormatError(f"{path}: is not an image in a known format")
 
 
-def _suits_opencv(image: Any) -> bool:
+def _suits_opencv(image: Any, file: IO[bytes]) -> bool:
     """Pillow would cut 16 bits to 8, holds the GIL for WebP, and copies a JPEG's pixels twice."""
     if image.mode not in ("RGB", "RGBA"):
         return False
     if image.format in ("PNG", "TIFF"):
-        return ";16" in str(image.tile[0].args)
-    return image.format in ("JPEG", "MPO") or (image.format == "WEBP" and not image.is_animated)
+        return ";16" in str(image.tile[0][3])
+    if image.format in ("JPEG", "MPO"):  # OpenCV 4 would fill in the rest of one cut short
+        file.seek(-len(_JPEG_END), os.SEEK_END)
+        return file.read() == _JPEG_END
+    return image.format == "WEBP" and not image.is_animated
 
 
 def _by_opencv(file: IO[bytes]) -> Raster:
     file.seek(0)
     pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
-        raise ValueError("the image data is damaged or cut short")
+        raise ValueError("the image data is damaged")
     if pixels.shape[2] == 3:
         return Raster(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
     return Raster.with_alpha_last(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA))
