@@ -1,8 +1,10 @@
 """Images and masks that are checked at once and read when needed."""
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -11,11 +13,15 @@ from typing import Any, Self, overload
 import numpy as np
 
 from vision._types import Array, FilePath
-from vision.datasets.images import read_header, read_image, upright
+from vision.datasets.finding import find_images
+from vision.datasets.images import read_header, read_image
 from vision.datasets.legend import UNKNOWN, Legend
 from vision.datasets.masks import Tally, read_mask
 from vision.datasets.pairing import find_pairs
+from vision.datasets.rasters import upright
 from vision.errors import VisionError
+
+THREADED_PIXELS = 100_000  # on smaller masks, threads only contend for the GIL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +52,11 @@ class _Files(Sequence[Array]):
 
 class Images(_Files):
     """`images[i]` reads a file. A slice, a list of indices or a boolean array selects files."""
+
+    @classmethod
+    def of(cls, paths: FilePath | Iterable[FilePath]) -> Self:
+        """The files named, and the images directly in the folders named."""
+        return cls(tuple(find_images(paths)))
 
     def _read(self, index: int) -> Array:
         return read_image(self.paths[index])
@@ -99,13 +110,8 @@ def load_dataset(
 
     `legend` and `ignore` are as for `Legend.of`. `subset` is a list file, several, or image names.
     """
-    from joblib import Parallel, delayed
-
     image_paths, mask_paths = find_pairs(images, masks, subset)
-    checked = Parallel(n_jobs=-1, backend="threading")(
-        map(delayed(_check_pair), image_paths, mask_paths)
-    )
-    tallies, orientations, doubts = zip(*checked, strict=True)
+    tallies, orientations, doubts = zip(*_check_pairs(image_paths, mask_paths), strict=True)
     if any(doubts):
         warnings.warn(
             f"{image_paths[doubts.index(True)]}: is turned by its EXIF data, and its mask fits "
@@ -135,6 +141,15 @@ def _masks(
 def absolute(paths: Iterable[Path]) -> tuple[Path, ...]:
     """The files may be read later, by a process in another folder."""
     return tuple(path.absolute() for path in paths)
+
+
+def _check_pairs(images: list[Path], masks: list[Path]) -> Iterable[tuple[Tally, int, bool]]:
+    from joblib import cpu_count
+
+    if math.prod(read_header(masks[0]).shape) < THREADED_PIXELS:
+        return map(_check_pair, images, masks)
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        return list(pool.map(_check_pair, images, masks))
 
 
 def _check_pair(image: Path, mask: Path) -> tuple[Tally, int, bool]:
