@@ -4,18 +4,23 @@ from cpython.conversion cimport PyOS_double_to_string, PyOS_string_to_double
 from cpython.mem cimport PyMem_Free
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport NAN
-from libc.stdio cimport snprintf
-from libc.string cimport memcpy, strlen
 
 include "bindings/buffers.pxi"
 include "fgraph/core/numbers.pxi"
+include "fgraph/core/decimals.pxi"
 
 
-cdef double parse(const char* token, i64 size):
+cdef struct Field:
+    const double* numbers
+    const i64* counts
+    const char* between
+    const char* between_pairs
+    const char* after
+
+
+cdef double parse_by_python(const char* token, i64 size):
     cdef double value
     cdef char* end
-    if parse_short_decimal(token, size, &value):
-        return value
     try:
         value = PyOS_string_to_double(token, &end, NULL)
     except ValueError:
@@ -31,8 +36,10 @@ def read_numbers(str text):
     result = new_doubles(size // 2 + 1)
     cdef double* numbers = doubles(result)
     while at < size:
-        end = token_end(data, at, size)
-        numbers[count] = parse(data + at, end - at)
+        end = at + read_decimal(data + at, numbers + count)
+        if token_end(data, end, size) > end:
+            end = token_end(data, end, size)
+            numbers[count] = parse_by_python(data + at, end - at)
         count += 1
         at = token_start(data, end, size)
     return result[:count]
@@ -57,25 +64,50 @@ def find_lists(numbers, i64 at, i64 n_lists, i64 width):
     return starts[:n_whole + 1]
 
 
-def write_numbers(numbers, line_breaks, int digits):
-    """Each number, then a space or its count of `line_breaks`. 0 `digits` means exactly."""
-    line_breaks = as_type(line_breaks, cnp.NPY_UINT8)
-    cdef const double* values = doubles(numbers)
-    cdef const u8* breaks = <u8*>records(line_breaks)
-    cdef i64 i, size, at = 0, n = len(numbers)
-    buffer = new_records(26 * n + line_breaks.sum(), 1)
+def write_records(fields, i64 n_records, bint exactly):
+    """Records of one run of numbers from each field. Numbers get 15 digits unless `exactly`.
+
+    A field is its numbers, each record's count of them, the text between two of them, that between
+    two pairs, and that after a run.
+    """
+    cdef i64 i, j, record, count, at = 0, room = 0, n_fields = len(fields)
+    cdef Field* field
+    storage, arrays = new_records(n_fields, sizeof(Field)), []
+    cdef Field* own = <Field*>records(storage)
+    for i, (numbers, counts, between, between_pairs, after) in enumerate(fields):
+        numbers, counts = as_type(numbers, cnp.NPY_FLOAT64), as_type(counts, cnp.NPY_INT64)
+        if counts.shape != (n_records,) or counts.min(initial=0) < 0 or counts.sum() != numbers.size:
+            raise ValueError("the counts do not match the numbers")
+        own[i] = Field(doubles(numbers), longs(counts), between, between_pairs, after)
+        room += numbers.size * (26 + len(between) + len(between_pairs)) + n_records * len(after)
+        arrays += [numbers, counts]
+    buffer = new_records(room, 1)
     cdef char* out = <char*>records(buffer)
-    cdef char* text
-    for i in range(n):
-        if -1e15 < values[i] < 1e15 and values[i] == <i64>values[i]:
-            at += snprintf(out + at, 26, "%lld", <long long>values[i])
-        else:
-            text = PyOS_double_to_string(values[i], c"g" if digits else c"r", digits, 0, NULL)
-            size = strlen(text)
-            memcpy(out + at, text, size)
-            PyMem_Free(text)
-            at += size
-        for _ in range(max(breaks[i], 1)):
-            out[at] = c"\n" if breaks[i] else c" "
-            at += 1
+    for record in range(n_records):
+        for i in range(n_fields):
+            field, count = own + i, own[i].counts[record]
+            for j in range(count):
+                at += write_number(field.numbers[j], exactly, out + at)
+                if j + 1 < count:
+                    at += write_text(field.between_pairs if j & 1 else field.between, out + at)
+            field.numbers += count
+            at += write_text(field.after, out + at) if count else 0
     return out[:at]
+
+
+cdef inline i64 write_number(double value, bint exactly, char* out) except -1:
+    cdef i64 size = write_decimal(value, exactly, out)
+    cdef char* text
+    if size == 0:
+        text = PyOS_double_to_string(value, c"r" if exactly else c"g", 0 if exactly else 15, 0, NULL)
+        size = write_text(text, out)
+        PyMem_Free(text)
+    return size
+
+
+cdef inline i64 write_text(const char* text, char* out) noexcept:
+    cdef i64 size = 0
+    while text[size]:
+        out[size] = text[size]
+        size += 1
+    return size

@@ -40,11 +40,11 @@ def _network(graph: fg.FactorGraph) -> Any:
     """Numbered nodes; variables have a label and factors do not."""
     import networkx as nx
 
-    from fgraph.io.networks import network_of
+    from fgraph.io.conditionals import network_of
 
     try:
-        nodes = network_of(model_of(graph), "")
-        edges = [(parent, v) for v, node in enumerate(nodes) for parent in node.parents]
+        parents = network_of(model_of(graph), "").parents
+        edges = [(parent, v) for v, own in enumerate(parents) for parent in own]
         network: Any = nx.DiGraph()
     except fg.FormatError:
         structure, n = model_of(graph).structure, graph.n_variables

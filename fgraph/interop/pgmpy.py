@@ -42,25 +42,27 @@ def from_pgmpy(model: Any) -> FactorGraph:
 
 def to_pgmpy(graph: FactorGraph) -> Any:
     """A `DiscreteBayesianNetwork` if the graph is one, else a `DiscreteMarkovNetwork`."""
-    from fgraph.io.networks import network_of
+    from fgraph.io.conditionals import network_of
 
-    model = model_of(graph)
     try:
-        nodes = network_of(model, "pgmpy")
+        found = network_of(model_of(graph), "pgmpy")
     except FormatError:
         return _markov_network(graph)
+    import networkx as nx
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
     network, names = DiscreteBayesianNetwork(), graph.names
     network.add_nodes_from(names)
-    for v, node in enumerate(nodes):
-        parents = [names[p] for p in node.parents]
-        network.add_edges_from([(parent, names[v]) for parent in parents])
-        states = {names[u]: nodes[u].states for u in (v, *node.parents)}
-        *counts, own = node.table.shape
-        table = node.table.reshape(-1, own).T
-        network.add_cpds(TabularCPD(names[v], own, table, parents or None, counts or None, states))
+    # pgmpy's own methods search for a cycle at each edge, and through all tables at each table.
+    edges = [(names[p], names[v]) for v, parents in enumerate(found.parents) for p in parents]
+    nx.DiGraph.add_edges_from(network, edges, weight=None)
+    for v, (parents, table) in enumerate(zip(found.parents, found.tables, strict=True)):
+        states = {names[u]: list(found.states[u]) for u in (v, *parents)}
+        *counts, own = table.shape
+        given = [names[p] for p in parents] or None
+        columns = table.reshape(-1, own).T
+        network.cpds.append(TabularCPD(names[v], own, columns, given, counts or None, states))
     return network
 
 

@@ -16,8 +16,9 @@ from fgraph.extras import needing
 from fgraph.graph import FactorGraph, from_model, model_of
 from fgraph.inference import marginals
 from fgraph.learn.cover import components, spanning_forests, whole
+from fgraph.learn.expectations import exact_solver
 from fgraph.learn.labels import NodeLabels
-from fgraph.learn.linear import exact_solver, parts_of
+from fgraph.learn.linear import parts_of
 from fgraph.learn.samples import checked_edges, join_edges, naming
 from fgraph.solvers.base import Solver
 

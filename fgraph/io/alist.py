@@ -1,7 +1,5 @@
 """MacKay's alist format for parity-check matrices: a variable per column, a `Parity` per row."""
 
-from typing import Any
-
 import numpy as np
 
 from fgraph._builder import EMPTY, Builder
@@ -11,7 +9,8 @@ from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
 from fgraph.factors import Parity
 from fgraph.factors.kinds import Code
-from fgraph.io.tokens import Tokens, interleaved, ranges
+from fgraph.io.records import Field, line, records
+from fgraph.io.tokens import Tokens, ranges
 
 
 def read(path: FilePath) -> Model:
@@ -46,7 +45,8 @@ def read(path: FilePath) -> Model:
 def encode(model: Model, path: FilePath) -> bytes:
     structure = model.structure
     n, checks = len(structure.n_states), structure.factors_of(Code.PARITY)
-    is_code = len(checks) == len(structure.kind) > 0 and (structure.n_states == 2).all()
+    m = len(checks)
+    is_code = m == len(structure.kind) > 0 and (structure.n_states == 2).all()
     if (
         not is_code
         or model.n_rows is not None
@@ -54,23 +54,16 @@ def encode(model: Model, path: FilePath) -> bytes:
         or ((model.values.take(checks, 2) != [0, -np.inf]).any())
     ):
         raise FormatError(f"{path}: alist holds only even Parity factors on binary variables")
-    row_weight, column_weight = (
-        np.diff(structure.scope_start),
-        np.bincount(structure.scope, None, n),
-    )
-    rows = np.repeat(checks, row_weight)[np.argsort(structure.scope, kind="stable")]
-    header: list[Any] = [
-        [n, len(checks)],
-        [column_weight.max(), row_weight.max()],
-        column_weight,
-        row_weight,
-    ]
-    lines = "".join(" ".join(map(str, line)) + "\n" for line in header)
-    return lines.encode() + _padded(rows, column_weight) + _padded(structure.scope, row_weight)
+    row_weight = np.diff(structure.scope_start)
+    column_weight = np.bincount(structure.scope, minlength=n)
+    rows = np.sort(structure.scope.astype(np.int64) * m + np.repeat(checks, row_weight)) % m
+    header = b"%d %d\n%d %d\n" % (n, m, column_weight.max(), row_weight.max())
+    lists = _padded(rows, column_weight), _padded(structure.scope, row_weight)
+    return b"".join([header, line(column_weight), line(row_weight), *lists])
 
 
 def _padded(indices: Array, weights: Array) -> bytes:
     width = weights.max()
     numbers = np.zeros(len(weights) * width)
     numbers[ranges(width * np.arange(len(weights)), weights)] = indices + 1
-    return interleaved([(numbers, np.full(len(weights), width), 1)], 0)
+    return records(len(weights), Field(numbers, int(width)))

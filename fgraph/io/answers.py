@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fgraph.io.tokens import interleaved
+from fgraph.io.records import Field, line, records
 from fgraph.results import Assignment, LogPartition, Marginals
 
 
@@ -13,10 +13,8 @@ def encode(result: Marginals | Assignment | LogPartition) -> bytes:
     if isinstance(result, LogPartition):
         return f"PR\n{result.log_z / math.log(10)!r}\n".encode()
     if isinstance(result, Assignment):
-        numbers = [len(result.states), *result.states.tolist()]
-        return f"MPE\n{' '.join(map(str, numbers))}\n".encode()
+        return b"MPE\n" + line(np.append(len(result.states), result.states))
     n_states = result._model.structure.n_states
-    body = interleaved(
-        [(n_states, 1, 0), (result._probabilities.astype(np.float64), n_states, 0)], 0
-    )
-    return (f"MAR\n{len(n_states)} ".encode() + body).rstrip() + b"\n"
+    fields = Field(n_states, after=b" "), Field(result._probabilities, n_states, b" ")
+    body = records(len(n_states), *fields, exactly=True)
+    return (b"MAR\n%d " % len(n_states) + body).rstrip() + b"\n"

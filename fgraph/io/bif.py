@@ -3,7 +3,9 @@
 import itertools
 import math
 import re
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,11 @@ from fgraph._model import Model
 from fgraph._native import text as native_text
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
+from fgraph.io.conditionals import network_of
 from fgraph.io.files import error_at, read_text
-from fgraph.io.networks import NetworkReader, blanked, network_of, table_rows
+from fgraph.io.networks import NetworkReader, blanked
 
+_SHAPES_REMEMBERED = 256
 _QUOTED = r'"[^"]*+"'
 _FLAT = rf'(?:[^{{}}"]++|{_QUOTED})*+'
 _COMMENT = re.compile(rf"{_QUOTED}|//[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -151,26 +155,29 @@ def _table_from_rows(
 
 
 def encode(model: Model, path: FilePath) -> bytes:
+    @cache
     def word(name: str) -> str:
         if '"' in name:
             raise FormatError(f"{path}: BIF cannot hold the quotation mark in {name!r}")
         return name if _PLAIN_NAME.fullmatch(name) and name.lower() != "property" else f'"{name}"'
 
-    nodes = network_of(model, path)
-    names, states = [word(n.name) for n in nodes], [list(map(word, n.states)) for n in nodes]
-    lines = ["network unknown {", "}"]
-    for name, own in zip(names, states, strict=True):
-        lines += [
-            f"variable {name} {{",
-            f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};",
-            "}",
-        ]
-    for name, node in zip(names, nodes, strict=True):
-        given = f" | {', '.join(names[p] for p in node.parents)}" if node.parents else ""
-        labels = itertools.product(*(states[p] for p in node.parents))
-        lines.append(f"probability ( {name}{given} ) {{")
-        for label, row in zip(labels, table_rows(node.table), strict=True):
-            start = f"({', '.join(label)})" if label else "table"
-            lines.append(f"  {start} {row.replace(' ', ', ')};")
-        lines.append("}")
-    return "\n".join([*lines, ""]).encode()
+    @lru_cache(_SHAPES_REMEMBERED)
+    def row_starts(*parents: tuple[str, ...]) -> list[str]:
+        labels = _row_labels([tuple(map(word, states)) for states in parents])
+        return [f"  ({label}) " for label in labels] if parents else ["  table "]
+
+    network, blocks = network_of(model, path), ["network unknown {\n}\n"]
+    names = list(map(word, network.names))
+    for name, states in zip(names, network.states, strict=True):
+        listed = f"[ {len(states)} ] {{ {', '.join(map(word, states))} }}"
+        blocks.append(f"variable {name} {{\n  type discrete {listed};\n}}\n")
+    for name, parents, rows in zip(names, network.parents, network.rows(b", "), strict=True):
+        given = f" | {', '.join([names[p] for p in parents])}" if parents else ""
+        lines = ";\n".join(map(add, row_starts(*[network.states[p] for p in parents]), rows))
+        blocks.append(f"probability ( {name}{given} ) {{\n{lines};\n}}\n")
+    return "".join(blocks).encode()
+
+
+def _row_labels(parents: Sequence[Sequence[str]]) -> list[str]:
+    """As they are usually written, with the last parent fastest."""
+    return list(map(", ".join, itertools.product(*parents)))

@@ -8,8 +8,9 @@ import numpy as np
 
 from fgraph._model import Model
 from fgraph._types import Array, FilePath
+from fgraph.io.conditionals import ROUNDING, network_of
 from fgraph.io.files import error_at, read_text
-from fgraph.io.networks import ROUNDING, NetworkReader, blanked, network_of, table_rows
+from fgraph.io.networks import NetworkReader, blanked
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _COMMENT = re.compile(rf"{_QUOTED}?|%[^\r\n]*+", re.DOTALL)  # an open quote runs to the end
@@ -77,26 +78,26 @@ def _normalised(rows: Array) -> Array:
 
 
 def encode(model: Model, path: FilePath) -> bytes:
-    def quoted(name: str) -> str:
-        return '"' + re.sub(r'["\\]', r"\\\g<0>", name).replace("\n", r"\n") + '"'
-
-    nodes = network_of(model, path)
-    taken, prefix = {node.name for node in nodes}, "node"
-    while any(name.startswith(prefix) for name in taken):
+    network, prefix = network_of(model, path), "node"
+    while any(name.startswith(prefix) for name in network.names):
         prefix += "_"
-    ids = [n.name if _IDENTIFIER.fullmatch(n.name) else f"{prefix}{v}" for v, n in enumerate(nodes)]
-    lines = ["net", "{", "}"]
-    for name, node in zip(ids, nodes, strict=True):
-        lines += [f"node {name}", "{", f"  states = ({' '.join(map(quoted, node.states))});"]
-        if name != node.name:
-            lines += [f"  {key} = {quoted(node.name)};" for key in ("label", _TRUE_NAME)]
-        lines.append("}")
-    for name, node in zip(ids, nodes, strict=True):
-        rows = [f"({row})" for row in table_rows(node.table)]
-        for size in reversed(node.table.shape[:-1]):
+    ids = [n if _IDENTIFIER.fullmatch(n) else f"{prefix}{v}" for v, n in enumerate(network.names)]
+    blocks = ["net\n{\n}\n"]
+    for node, name, states in zip(ids, network.names, network.states, strict=True):
+        keys = () if node == name else ("label", _TRUE_NAME)
+        named = "".join([f"  {key} = {_quoted(name)};\n" for key in keys])
+        listed = " ".join(map(_quoted, states))
+        blocks.append(f"node {node}\n{{\n  states = ({listed});\n{named}}}\n")
+    for node, parents, rows in zip(ids, network.parents, network.rows(b" "), strict=True):
+        for parent in reversed(parents):  # each level goes without its outermost brackets
+            size = len(network.states[parent])
             rows = [
-                "(" + "\n    ".join(rows[i : i + size]) + ")" for i in range(0, len(rows), size)
+                "(" + ")\n    (".join(rows[i : i + size]) + ")" for i in range(0, len(rows), size)
             ]
-        given = f" | {' '.join(ids[p] for p in node.parents)}" if node.parents else ""
-        lines += [f"potential ({name}{given})", "{", f"  data = {rows[0]};", "}"]
-    return "\n".join([*lines, ""]).encode()
+        given = f" | {' '.join([ids[p] for p in parents])}" if parents else ""
+        blocks.append(f"potential ({node}{given})\n{{\n  data = ({rows[0]});\n}}\n")
+    return "".join(blocks).encode()
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

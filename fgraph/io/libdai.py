@@ -3,18 +3,13 @@
 import numpy as np
 
 from fgraph._limits import MAX_STATES, max_described
-from fgraph._model import Model, Tables, table_sizes
+from fgraph._model import Model, Structure, Tables, alike, table_sizes
 from fgraph._names import Names
 from fgraph._native import storage, text
 from fgraph._types import Array, FilePath, Name
-from fgraph.io.plain import (
-    POTENTIAL_DIGITS,
-    Plain,
-    check_scopes,
-    check_total_states,
-    plain,
-)
-from fgraph.io.tokens import Tokens, interleaved, ranges
+from fgraph.io.plain import Plain, check_scopes, check_total_states, plain
+from fgraph.io.records import Field, records
+from fgraph.io.tokens import Tokens, ranges
 
 
 def read(path: FilePath) -> Model:
@@ -33,8 +28,10 @@ def read(path: FilePath) -> Model:
     extent_at = label_at + np.repeat(arity, arity)
     labels = tokens.integers(label_at, "a variable's label", 0, 2**53)
     extents = tokens.integers(extent_at, "a number of states", 1, MAX_STATES)
-    labels, first, scope = np.unique(labels, return_index=True, return_inverse=True)
+    labels, scope = _numbered(labels)
     check_scopes(tokens, label_at, arity, scope)
+    first = np.full(len(labels), len(scope))
+    np.minimum.at(first, scope, np.arange(len(scope)))
     n_states = extents[first]
     check_total_states(tokens, 0, n_states)
     if (extents != n_states[scope]).any():
@@ -51,52 +48,59 @@ def read(path: FilePath) -> Model:
             f"the tables have {sizes.sum():.3g} entries, past this file's limit of {limit:,}",
         )
 
-    start = storage.starts(sizes)
-    factor_of = np.repeat(np.arange(n_factors), n_entries)
-    index_at = ranges(at[1::2] + 1, n_entries, step=2)
-    index = tokens.integers(index_at, "an entry's index", 0, sizes[factor_of] - 1)
-    values = tokens.log_potentials(index_at + 1, "potentials")
-    places = start[factor_of] + _with_axes_reversed(index, factor_of, arity, extents, True)
-    order = np.argsort(places, kind="stable")
-    repeats = order[1:][np.diff(places[order]) == 0]
-    if len(repeats):
-        raise tokens.error(index_at[repeats[0]], f"entry {index[repeats[0]]} is given twice")
+    tables = _tables(tokens, at[1::2] + 1, n_entries, sizes.astype(np.int64))
+    model = Plain(n_states, arity, scope, tables).model(_names(labels))
+    _reverse_axes(model.structure, tables, first_is_fastest=True)
+    return model
+
+
+def _numbered(labels: Array) -> tuple[Array, Array]:
+    """The distinct labels in order, and each label's place among them."""
+    if labels.max(initial=0) > len(labels):
+        return np.unique(labels, return_inverse=True)
+    occurs = np.bincount(labels) > 0
+    return np.flatnonzero(occurs), storage.starts(occurs.astype(np.int32))[labels]
+
+
+def _tables(tokens: Tokens, first: Array, n_entries: Array, sizes: Array) -> Tables:
+    """Full tables, from the lists of an index and a potential that begin at `first`."""
+    start, index_at = storage.starts(sizes), ranges(first, n_entries, step=2)
+    index = tokens.integers(index_at, "an entry's index", 0, np.repeat(sizes - 1, n_entries))
+    places = np.repeat(start[:-1], n_entries) + index
     logs = np.full(start[-1], -np.inf)
-    logs[places] = values
-    return Plain(n_states, arity, scope, Tables(logs, start)).model(_names(labels))
+    logs[places] = tokens.log_potentials(index_at + 1, np.ones_like(index_at), "potentials")
+    if not (places[1:] > places[:-1]).all():
+        order = np.argsort(places, kind="stable")
+        for repeat in order[1:][np.diff(places[order]) == 0][:1]:
+            raise tokens.error(index_at[repeat], f"entry {index[repeat]} is given twice")
+    return Tables(logs, start)
 
 
 def encode(model: Model, path: FilePath) -> bytes:
     found = plain(model, path).with_every_variable()
-    arity, extents, start = found.arity, found.n_states[found.scope], found.tables.start
-    potentials = found.potentials(path)
-    places = np.flatnonzero(potentials)
-    factor_of = np.searchsorted(start, places, side="right") - 1
-    index = _with_axes_reversed(places - start[factor_of], factor_of, arity, extents, False)
-    order = np.argsort(start[factor_of] + index)
-    n_entries = np.bincount(factor_of, minlength=len(arity))
-    entries = np.column_stack([index, potentials[places]])[order].ravel()
-    fields: list[tuple[Array, Array | int, int]] = [
-        (arity, 1, 1),
-        (_labels(model.structure.names)[found.scope], arity, 1),
-        (extents, arity, 1),
-        (n_entries, 1, 1),
-        (entries, 2 * n_entries, 2),
-    ]
-    return f"{len(arity)}\n\n".encode() + interleaved(fields, POTENTIAL_DIGITS, last_in_pairs=True)
+    arity, start, potentials = found.arity, found.tables.start, found.potentials(path)
+    _reverse_axes(found.model().structure, Tables(potentials, start), first_is_fastest=False)
+    places = np.flatnonzero(potentials != 0)
+    n_entries = np.diff(np.searchsorted(places, start))
+    entries = np.empty((len(places), 2))
+    entries[:, 0], entries[:, 1] = places - np.repeat(start[:-1], n_entries), potentials[places]
+    return b"%d\n\n" % len(arity) + records(
+        len(arity),
+        Field(arity),
+        Field(_labels(model.structure.names)[found.scope], arity),
+        Field(found.n_states[found.scope], arity),
+        Field(n_entries),
+        Field(entries, 2 * n_entries, after=b"\n\n", between_pairs=b"\n"),
+    )
 
 
-def _with_axes_reversed(
-    index: Array, factor_of: Array, arity: Array, extents: Array, first_is_fastest: bool
-) -> Array:
-    """Flat indices into tables, converted to the other order of the axes."""
-    start, result = storage.starts(arity), np.zeros_like(index)
-    for step in range(arity.max(initial=0)):
-        axis = np.minimum(step, arity - 1) if first_is_fastest else np.maximum(arity - 1 - step, 0)
-        extent = np.where(step < arity, extents.take(start[:-1] + axis, mode="clip"), 1)[factor_of]
-        index, digit = np.divmod(index, extent)
-        result = result * extent + digit
-    return result
+def _reverse_axes(structure: Structure, tables: Tables, first_is_fastest: bool) -> None:
+    """Changes which end of each factor's scope is fastest in its table, in place."""
+    for same in alike(structure, np.arange(tables.count)):
+        shape = structure.table_shape(same[:1])[:: -1 if first_is_fastest else 1]
+        old = tables.take(same).data.reshape(-1, *shape)
+        places = ranges(tables.start[same], np.full(len(same), old[0].size))
+        tables.data[places] = old.transpose(0, *range(len(shape), 0, -1)).ravel()
 
 
 def _names(labels: Array) -> Names:
@@ -108,7 +112,7 @@ def _names(labels: Array) -> Names:
 
 def _labels(names: Names) -> Array:
     """The names if they are labels in rising order, else the ids."""
-    given = list(map(names.name_of.get, range(names.count)))
+    given = list(map(names.name_of.get, range(names.count))) if names.name_of else [None]
     if all(isinstance(name, str) and name.isdecimal() and len(name) < 16 for name in given):
         labels = np.array(given, dtype=np.int64)
         if (np.diff(labels) > 0).all():

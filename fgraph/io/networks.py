@@ -1,8 +1,8 @@
-"""Bayesian networks, as the BIF, XMLBIF and Hugin formats and pgmpy hold them."""
+"""What the readers of BIF, XMLBIF and Hugin files share."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from fgraph._limits import MAX_STATES, MAX_TABLE, MAX_TABLE_ARITY
 from fgraph._model import Model, Tables
 from fgraph._names import Names
 from fgraph._native import storage, text
-from fgraph._types import Array, FilePath, Name
+from fgraph._types import Array, Name
 from fgraph.errors import FormatError
-from fgraph.io.plain import POTENTIAL_DIGITS, Plain, plain
-
-ROUNDING = 1e-4  # how far from 1 a distribution that was printed with few digits may sum
+from fgraph.io.plain import Plain
 
 
 class NetworkReader:
@@ -92,64 +90,6 @@ class NetworkReader:
         )
         id_of = {name: v for v, name in name_of.items()}
         return found.model(Names(n, id_of, name_of, dict(enumerate(self.states))))
-
-
-class Node(NamedTuple):
-    name: str
-    states: list[str]
-    parents: list[int]
-    table: Array  # an axis per parent, then the variable's own
-
-
-def network_of(model: Model, path: FilePath) -> list[Node]:
-    """The model as a Bayesian network, whichever way its tables' axes are ordered."""
-    if model.allowed is not None and not model.allowed.all():
-        raise FormatError(f"{path}: a Bayesian network cannot hold evidence")
-    found, names = plain(model, path), model.structure.names
-    scopes = [s.tolist() for s in np.split(found.scope, storage.starts(found.arity)[1:])[:-1]]
-    tables = np.split(found.potentials(path), found.tables.start[1:-1])
-    factors_of: list[set[int]] = [set() for _ in found.n_states]
-    for f, scope in enumerate(scopes):
-        for v in scope:
-            factors_of[v].add(f)
-    # A variable with no children is in just its own table, so they peel off from the leaves.
-    labels, nodes = unique_labels(names, path), {}
-    leaves = [v for v, factors in enumerate(factors_of) if len(factors) == 1]
-    while leaves:
-        v = leaves.pop()
-        for f in list(factors_of[v]):
-            table = np.moveaxis(
-                tables[f].reshape(found.n_states[scopes[f]]), scopes[f].index(v), -1
-            )
-            if np.abs(table.sum(axis=-1) - 1).max() <= ROUNDING:
-                states = list(map(str, names.state_labels(v, found.n_states[v])))
-                nodes[v] = Node(labels[v], states, [u for u in scopes[f] if u != v], table)
-                for u in scopes[f]:
-                    factors_of[u].discard(f)
-                leaves += [u for u in scopes[f] if len(factors_of[u]) == 1]
-    if len(nodes) < len(labels) or len(scopes) > len(labels):
-        lacking = [v for v in range(len(labels)) if v not in nodes][-1:]
-        cause = (
-            f"{labels[lacking[0]]!r} has no conditional distribution"
-            if lacking
-            else "it has a constant factor"
-        )
-        raise FormatError(f"{path}: the graph is not a Bayesian network: {cause}")
-    return [nodes[v] for v in range(len(labels))]
-
-
-def unique_labels(names: Names, path: FilePath) -> list[str]:
-    labels = [str(names.name_of.get(v, f"x{v}")) for v in range(names.count)]
-    if len(set(labels)) < len(labels):
-        raise FormatError(f"{path}: two variables would be written with the same name")
-    return labels
-
-
-def table_rows(table: Array) -> list[str]:
-    """One line of numbers for each state of the parents."""
-    breaks = np.zeros(table.shape, np.uint8)
-    breaks[..., -1] = 1
-    return text.write_numbers(table.ravel(), breaks.ravel(), POTENTIAL_DIGITS).decode().splitlines()
 
 
 def blanked(match: Any) -> str:

@@ -13,8 +13,6 @@ from fgraph.errors import FormatError
 from fgraph.factors.kinds import TABLE
 from fgraph.io.tokens import Tokens, ranges
 
-# exp(log(x)) may be off in the 16th digit, so further digits would only show rounding.
-POTENTIAL_DIGITS = 15
 _LARGEST_EXPORT = 2**28  # entries, with shared tables repeated and structured ones expanded
 
 
@@ -47,7 +45,7 @@ class Plain(NamedTuple):
 
     def with_every_variable(self) -> "Plain":
         """For formats that know a variable only through its factors."""
-        unused = np.setdiff1d(np.arange(len(self.n_states)), self.scope)
+        unused = np.flatnonzero(np.bincount(self.scope, minlength=len(self.n_states)) == 0)
         return self.with_unaries(unused, np.zeros(self.n_states[unused].sum()))
 
     def potentials(self, path: FilePath) -> Array:

@@ -29,12 +29,14 @@ class Tokens:
 
     def integers(self, positions: Array, what: str, lowest: int, highest: int | Array) -> Array:
         values = self.numbers[positions]
-        valid = (values >= lowest) & (values <= highest) & (values == np.floor(values))
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        valid = (whole >= lowest) & (whole <= highest) & (whole == values)
         if not valid.all():
             bad = valid.argmin()
             limit = int(np.broadcast_to(highest, values.shape)[bad])
             raise self.unexpected(positions[bad], f"{what} from {lowest} to {limit}")
-        return values.astype(np.int64)
+        return whole
 
     def count(self, position: int, what: str) -> int:
         if position >= len(self.numbers):
@@ -50,39 +52,19 @@ class Tokens:
         if position < len(self.numbers):
             raise self.unexpected(position, "the end of the file")
 
-    def log_potentials(self, positions: Array, keyword: str) -> Array:
-        logs = self.numbers[positions]
+    def log_potentials(self, first: Array, sizes: Array, keyword: str) -> Array:
+        """`sizes[i]` table entries from each position `first[i]`, end to end."""
+        logs = storage.take_ranges(self.numbers, first, sizes)
         bad = storage.to_log_potentials(logs, keyword, logs)
         if bad >= 0:
             rule = "a finite number, not negative" if keyword == "potentials" else "a logarithm"
-            raise self.unexpected(positions[bad], f"a table entry ({rule})")
+            raise self.unexpected(ranges(first, sizes)[bad], f"a table entry ({rule})")
         return logs
 
 
 def ranges(first: Array, sizes: Array, step: int = 1) -> Array:
     """`sizes[i]` positions from each `first[i]`, end to end."""
     starts = storage.starts(sizes)
-    positions: Array = np.repeat(first - step * starts[:-1], sizes) + step * np.arange(starts[-1])
+    positions: Array = np.repeat(first - step * starts[:-1], sizes)
+    positions += np.arange(0, step * starts[-1], step)
     return positions
-
-
-def interleaved(
-    fields: list[tuple[Array, Array | int, int]], digits: int, last_in_pairs: bool = False
-) -> bytes:
-    """Text for a series of records.
-
-    Each field gives its numbers, how many of them belong to each record, and how many line breaks
-    follow a record's share. The last field's numbers may stand two to a line.
-    """
-    n = next((len(sizes) for _, sizes, _ in fields if isinstance(sizes, np.ndarray)), 0)
-    sizes = np.stack([np.broadcast_to(size, n) for _, size, _ in fields], axis=1)
-    starts = storage.starts(sizes.ravel())
-    numbers, breaks = np.empty(starts[-1]), np.zeros(starts[-1], np.uint8)
-    for i, (values, _, n_breaks) in enumerate(fields):
-        first = starts[i : -1 : len(fields)]
-        positions = ranges(first, sizes[:, i])
-        numbers[positions] = values
-        if last_in_pairs and i == len(fields) - 1:
-            breaks[positions[1::2]] = 1
-        breaks[first + sizes[:, i] - 1] = n_breaks
-    return text.write_numbers(numbers, breaks, digits)

@@ -7,14 +7,9 @@ from fgraph._model import Model, Tables, table_sizes
 from fgraph._native import storage, text
 from fgraph._types import FilePath
 from fgraph.io.files import extension_of
-from fgraph.io.plain import (
-    POTENTIAL_DIGITS,
-    Plain,
-    check_scopes,
-    check_total_states,
-    plain,
-)
-from fgraph.io.tokens import Tokens, interleaved, ranges
+from fgraph.io.plain import Plain, check_scopes, check_total_states, plain
+from fgraph.io.records import Field, line, records
+from fgraph.io.tokens import Tokens, ranges
 
 
 def read(path: FilePath) -> Model:
@@ -47,7 +42,7 @@ def read(path: FilePath) -> Model:
     if len(sizes) < n_factors:
         raise tokens.broken_list(table_at[-1], f"entries of factor {len(sizes)}")
     keyword = "log_potentials" if extension_of(path) == ".lg" else "potentials"
-    logs = tokens.log_potentials(ranges(table_at[:-1] + 1, sizes), keyword)
+    logs = tokens.log_potentials(table_at[:-1] + 1, sizes, keyword)
     tokens.check_end(table_at[-1])
     return Plain(n_states, arity, scope, Tables(logs, storage.starts(sizes))).model()
 
@@ -57,12 +52,12 @@ def encode(model: Model, path: FilePath) -> bytes:
     as_logs = extension_of(path) == ".lg"
     entries = found.tables.data if as_logs else found.potentials(path)
     sizes = np.diff(found.tables.start)
-    counts = " ".join(map(str, found.n_states.tolist()))
+    n, scopes = len(sizes), Field(found.scope, found.arity)
     return b"".join(
         [
-            f"MARKOV\n{len(found.n_states)}\n{counts}\n{len(sizes)}\n".encode(),
-            interleaved([(found.arity, 1, 0), (found.scope, found.arity, 1)], 0),
+            b"MARKOV\n%d\n%s%d\n" % (len(found.n_states), line(found.n_states), n),
+            records(n, Field(found.arity, after=b" "), scopes),
             b"\n",
-            interleaved([(sizes, 1, 1), (entries, sizes, 2)], 0 if as_logs else POTENTIAL_DIGITS),
+            records(n, Field(sizes), Field(entries, sizes, b"\n\n"), exactly=as_logs),
         ]
     )

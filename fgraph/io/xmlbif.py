@@ -1,15 +1,25 @@
 """XMLBIF 0.3. In a table, the variable's own state changes fastest."""
 
+import functools
+import html
 import math
 import re
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element
 
 from fgraph._model import Model
 from fgraph._types import FilePath
 from fgraph.errors import FormatError
+from fgraph.io.conditionals import network_of
 from fgraph.io.files import read_bytes
-from fgraph.io.networks import NetworkReader, network_of, table_rows
+from fgraph.io.networks import NetworkReader
+
+_NOT_XML = re.compile("[\0-\x08\x0b-\x1f]")
+_START = """<?xml version='1.0' encoding='utf-8'?>
+<BIF VERSION="0.3">
+  <NETWORK>
+    <NAME>unknown</NAME>
+"""
 
 
 def read(path: FilePath) -> Model:
@@ -54,25 +64,23 @@ def _one(network: NetworkReader, place: str, element: Element, tag: str) -> str:
 
 
 def encode(model: Model, path: FilePath) -> bytes:
-    def add(parent: Element, tag: str, name: str) -> None:
-        if name != name.strip() or re.search("[\0-\x08\x0b-\x1f]", name):
+    @functools.cache
+    def escaped(name: str) -> str:
+        if name != name.strip() or _NOT_XML.search(name):
             raise FormatError(f"{path}: XMLBIF cannot hold the name {name!r}")
-        SubElement(parent, tag).text = name
+        return html.escape(name, quote=False)
 
-    root, nodes = Element("BIF", VERSION="0.3"), network_of(model, path)
-    network = SubElement(root, "NETWORK")
-    add(network, "NAME", "unknown")
-    for node in nodes:
-        variable = SubElement(network, "VARIABLE", TYPE="nature")
-        add(variable, "NAME", node.name)
-        for state in node.states:
-            add(variable, "OUTCOME", state)
-    for node in nodes:
-        definition = SubElement(network, "DEFINITION")
-        add(definition, "FOR", node.name)
-        for parent in node.parents:
-            add(definition, "GIVEN", nodes[parent].name)
-        add(definition, "TABLE", " ".join(table_rows(node.table)))
-    ElementTree.indent(root)
-    data: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
-    return data + b"\n"
+    network, blocks = network_of(model, path), [_START]
+    names = list(map(escaped, network.names))
+    for name, states in zip(names, network.states, strict=True):
+        outcomes = "".join([f"      <OUTCOME>{escaped(state)}</OUTCOME>\n" for state in states])
+        blocks.append(
+            f'    <VARIABLE TYPE="nature">\n      <NAME>{name}</NAME>\n{outcomes}    </VARIABLE>\n'
+        )
+    for name, parents, rows in zip(names, network.parents, network.rows(b" "), strict=True):
+        given = "".join([f"      <GIVEN>{names[p]}</GIVEN>\n" for p in parents])
+        blocks.append(
+            f"    <DEFINITION>\n      <FOR>{name}</FOR>\n{given}"
+            f"      <TABLE>{' '.join(rows)}</TABLE>\n    </DEFINITION>\n"
+        )
+    return "".join([*blocks, "  </NETWORK>\n</BIF>\n"]).encode()

@@ -7,7 +7,8 @@ from scipy.special import expit, logsumexp
 
 from fgraph._types import Array
 from fgraph.learn.cover import Cover, spanning_forests
-from fgraph.learn.linear import Expectations, LinearModel
+from fgraph.learn.expectations import OnForest
+from fgraph.learn.linear import LinearModel
 from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import Samples
 from fgraph.learn.terms import FlatTerm
@@ -45,7 +46,7 @@ class CategoryPasses:
         terms = layout.terms(samples, self.cover, unaries[0], pairs)
         terms.append(FlatTerm(unaries[1], self.links, self.states, self.cover.part_of))
         self.linear = LinearModel(model.with_rows(len(states)), terms, int(self.priors[-1]) + 1)
-        self.expectations = Expectations(self.linear.model, terms)
+        self.expectations = OnForest(self.linear.model.structure, terms)
 
     def scores(self, theta: Array, allowed: Array | None, threads: int | None) -> tuple[Any, Array]:
         """The result, and each row's unnormalised log-probability by part."""

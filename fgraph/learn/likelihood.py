@@ -12,7 +12,8 @@ from fgraph._tables import number_array
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.graph import FactorGraph, from_model, model_of
-from fgraph.learn.linear import Expectations, LinearModel, parts_of
+from fgraph.learn.expectations import expectations_of
+from fgraph.learn.linear import LinearModel, parts_of
 from fgraph.learn.optimise import Optimum, Scaling, Search
 from fgraph.learn.terms import FlatTerm, Term, flattened
 from fgraph.results import ProgressCallback
@@ -63,7 +64,7 @@ class LogLikelihood:
     def _compile(self, linear: LinearModel, allowed: Array, weights: Array) -> None:
         """A factor whose variables are all observed adds the same counts whatever the weights."""
         self._linear, self._weights, self.n_weights = linear, weights, linear.n_weights
-        self._free = Expectations(linear.model, linear.terms)
+        self._free = expectations_of(linear.model, linear.terms)
         structure = linear.model.structure
         states = _only_states(structure, allowed.reshape(len(weights), -1))
         is_open = np.ones(len(structure.kind), bool)
@@ -89,7 +90,7 @@ class LogLikelihood:
             terms.append(
                 term._replace(factors=place[term.factors[kept]], table_of=term.table_of[kept])
             )
-        self._conditioned = Expectations(self._given, terms)
+        self._conditioned = expectations_of(self._given, terms)
 
     def __call__(self, theta: Any, threads: int | None = None) -> tuple[float, Array]:
         theta = self._checked(theta)

@@ -12,8 +12,9 @@ from fgraph.errors import FactorGraphError
 from fgraph.factors.kinds import Code
 from fgraph.graph import FactorGraph, from_model, model_of
 from fgraph.inference import log_partition
+from fgraph.learn.expectations import exact_solver
 from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
-from fgraph.learn.linear import LinearModel, exact_solver
+from fgraph.learn.linear import LinearModel
 from fgraph.learn.optimise import Scaling, Search
 from fgraph.learn.terms import FlatTerm, Term, flattened
 from fgraph.learn.workers import shard_ends, spread

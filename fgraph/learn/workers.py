@@ -10,11 +10,11 @@ from operator import call, methodcaller
 from typing import Any, Protocol
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fgraph._asking import check_threads
 from fgraph._types import Array
 from fgraph.solvers.base import cores
+from fgraph.threads import one_blas_thread
 
 _SHARD_WORK = 1.5e6  # in nanoseconds, roughly: enough to hide Python, and still in the cache
 _MOST_GROUPS, _SHARDS_PER_GROUP = 64, 32  # past the first, groups grow up to the second
@@ -87,8 +87,7 @@ def thread_map(n_items: int, threads: int | None) -> Iterator[tuple[Callable[...
     """A parallel `map`, and the threads that are left for each item."""
     check_threads(threads)
     threads = threads or cores()
-    # Threads slow BLAS down at these sizes, and would change how it rounds.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         if min(n_items, threads) < 2:
             yield map, threads
             return
@@ -116,6 +115,3 @@ def _run_on_cluster(client: Any, method: Callable[[Group], Array], groups: list[
 def _total(arrays: Any) -> Array:
     total: Array = functools.reduce(np.add, arrays)
     return total
-
-
-_libraries = functools.cache(ThreadpoolController)
