@@ -76,7 +76,7 @@ def write_records(fields, i64 n_records, bint exactly):
     cdef Field* own = <Field*>records(storage)
     for i, (numbers, counts, between, between_pairs, after) in enumerate(fields):
         numbers, counts = as_type(numbers, cnp.NPY_FLOAT64), as_type(counts, cnp.NPY_INT64)
-        if counts.shape != (n_records,) or counts.min(initial=0) < 0 or counts.sum() != numbers.size:
+        if len(counts) != n_records or counts.min(initial=0) < 0 or counts.sum() != numbers.size:
             raise ValueError("the counts do not match the numbers")
         own[i] = Field(doubles(numbers), longs(counts), between, between_pairs, after)
         room += numbers.size * (26 + len(between) + len(between_pairs)) + n_records * len(after)
@@ -97,9 +97,10 @@ def write_records(fields, i64 n_records, bint exactly):
 
 cdef inline i64 write_number(double value, bint exactly, char* out) except -1:
     cdef i64 size = write_decimal(value, exactly, out)
+    cdef char style = c"r" if exactly else c"g"
     cdef char* text
     if size == 0:
-        text = PyOS_double_to_string(value, c"r" if exactly else c"g", 0 if exactly else 15, 0, NULL)
+        text = PyOS_double_to_string(value, style, 0 if exactly else 15, 0, NULL)
         size = write_text(text, out)
         PyMem_Free(text)
     return size

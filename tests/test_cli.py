@@ -69,12 +69,26 @@ def test_convert_then_info_and_text(capsys):
         ("convert m.uai m.doc", "m.doc: cannot tell the format"),
     ],
 )
-def test_failures_exit_with_2_and_one_line(command, message):
-    done = subprocess.run(
-        [sys.executable, "-m", "fgraph", *command.split()], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
-    assert message in done.stderr
+def test_failures_exit_with_2_and_one_line(capsys, command, message):
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(command.split()))
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+
+
+def test_a_failure_is_the_exit_status_of_the_process():
+    command = [sys.executable, "-m", "fgraph", "info", "absent.uai"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (2, b"", 1)
+
+
+def test_dot_files_have_arrows_only_for_bayesian_networks(capsys, tmp_path):
+    output(capsys, "draw m.uai -o m.dot")
+    assert (tmp_path / "m.dot").read_text().endswith('[label="1"];\n  0 -> 1;\n}\n')
+    (tmp_path / "m.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    output(capsys, "draw m.uai -o m.dot")
+    assert (tmp_path / "m.dot").read_text().endswith("0.15];\n  0 -- 2;\n  1 -- 2;\n}\n")
 
 
 def test_names_come_first_and_stay_text(capsys, tmp_path):

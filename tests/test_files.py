@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import fgraph as fg
 from fgraph._native import text
+from fgraph.io.records import Field, records
 from tests.models import chain, random_evidence, random_forest, seeds
 
 UAI = "MARKOV\n3\n2 3 1\n2\n2 1 0\n0\n\n6\n1 2 3 4 5 0\n1\n2.5\n"
@@ -70,6 +71,20 @@ def test_the_empty_graph_reads_back(tmp_path, name):
 def test_numbers_parse_as_python_does(values, style):
     words = list(map(style.format, values))
     assert text.read_numbers(" ".join(words)).tolist() == list(map(float, words))
+
+
+def test_numbers_are_written_and_read_with_correct_rounding():
+    rng, powers = np.random.default_rng(0), 10.0 ** np.arange(-9, 18)
+    scattered = rng.normal(size=3000) * 10 ** rng.uniform(-9, 17, 3000)
+    ties = rng.integers(0, 2**20, 2000) / 2.0 ** rng.integers(0, 30, 2000)
+    borders = [powers, np.nextafter(powers, 0), np.nextafter(powers, np.inf), [0, -np.inf, 5e-324]]
+    values = np.concatenate([scattered, ties, *borders])
+    short, exact = (records(len(values), Field(values), exactly=e) for e in (False, True))
+    assert list(map(float, short.split())) == [float(f"{value:.15g}") for value in values]
+    assert list(map(float, exact.split())) == values.tolist()
+    for words in exact.decode(), " ".join(f"{value:.17e}" for value in values):
+        assert text.read_numbers(words).tolist() == values.tolist()
+    assert np.isnan(text.read_numbers("1e 1e+ . - 1..2 1e5x")).tolist() == [True] * 6
 
 
 def test_a_write_that_would_lose_values_leaves_the_old_file(tmp_path):

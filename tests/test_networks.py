@@ -207,6 +207,15 @@ def test_networkx_round_trip(rng):
     assert_allclose(fg.from_networkx(fg.to_networkx(g)).log_score(states), g.log_score(states))
 
 
+def test_a_factor_that_edges_share_is_on_each_of_them():
+    network = nx.path_graph(4)
+    nx.set_edge_attributes(network, fg.Potts(2), "factor")
+    assert fg.from_networkx(network, states=2).log_score([0, 1, 1, 0]) == -4
+    nx.set_edge_attributes(network, fg.Potts([1, 2, 3]), "factor")
+    with pytest.raises(fg.FactorGraphError, match=r"\(0, 1\): weight"):
+        fg.from_networkx(network, states=2)
+
+
 def test_pairwise_networkx_models():
     network = nx.Graph([(2, 0, {"factor": fg.Potts(1)}), (1, 0, {"potentials": [[1, 2], [3, 4]]})])
     network.nodes[2]["energies"] = [0, 5, 7]

@@ -7,7 +7,6 @@ import numpy as np
 
 import fgraph as fg
 from fgraph.graph import model_of
-from fgraph.solvers.schedules import is_forest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fgraph.solvers.schedules import is_forest
+
     graph = fg.read(args.model)
     model = model_of(graph)
     entries = model.values.common.data

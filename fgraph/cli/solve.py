@@ -2,36 +2,27 @@
 
 import argparse
 import dataclasses
-import json
-import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import fgraph as fg
-from fgraph.io import answers
 from fgraph.io.files import extension_of, write_bytes
-from fgraph.solvers.base import Solver
 
-_Result = fg.Marginals | fg.Assignment | fg.LogPartition
-_TASKS: dict[str, Callable[..., _Result]] = {
-    "mar": fg.marginals,
-    "map": fg.most_probable,
-    "pr": fg.log_partition,
-}
-_SOLVERS: dict[str, Any] = {
-    "auto": fg.BP,  # only if BP's options are given
-    "junction-tree": fg.JunctionTree,
-    "bp": fg.BP,
-    "trws": fg.TRWS,
-    "expansion": fg.Expansion,
-    "join-graph": fg.JoinGraph,
-    "mini-buckets": fg.MiniBuckets,
-    "tree-reweighted": fg.TreeReweighted,
-    "mean-field": fg.MeanField,
-    "gibbs": fg.Gibbs,
+# By their names in `fgraph`, which imports each when it is used.
+_TASKS = {"mar": "marginals", "map": "most_probable", "pr": "log_partition"}
+_SOLVERS = {
+    "auto": "BP",  # only if BP's options are given
+    "junction-tree": "JunctionTree",
+    "bp": "BP",
+    "trws": "TRWS",
+    "expansion": "Expansion",
+    "join-graph": "JoinGraph",
+    "mini-buckets": "MiniBuckets",
+    "tree-reweighted": "TreeReweighted",
+    "mean-field": "MeanField",
+    "gibbs": "Gibbs",
 }
 _SCHEDULES = ("parallel", "sequential", "residual")
 
@@ -77,9 +68,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fgraph.cli import report
+    from fgraph.io import answers
+
     solver = _solver(args)
     graph = _observed(fg.read(args.model), args)
-    result = _TASKS[args.task](
+    result = getattr(fg, _TASKS[args.task])(
         graph,
         solver=solver,
         time_limit=args.time_limit,
@@ -87,26 +81,24 @@ def run(args: argparse.Namespace) -> None:
         progress=sys.stderr.isatty(),
     )
     if args.output is None:
-        print(_json(result) if args.json else _text(graph, result))
+        print(report.as_json(result) if args.json else report.as_text(result))
     elif args.json or extension_of(args.output) == ".json":
-        write_bytes(args.output, f"{_json(result)}\n".encode())
+        write_bytes(args.output, f"{report.as_json(result)}\n".encode())
     else:
         write_bytes(args.output, answers.encode(result))
 
 
-def _solver(args: argparse.Namespace) -> Solver | None:
+def _solver(args: argparse.Namespace) -> Any:
     given = {name: getattr(args, name) for name in ("damping", "tol", "max_iter")}
     options = {name: value for name, value in given.items() if value is not None}
     if args.solver in _SCHEDULES:
         return fg.BP(args.solver, **options)
     if args.solver == "auto" and not options:
         return None
-    for name in options.keys() - {
-        field.name for field in dataclasses.fields(_SOLVERS[args.solver])
-    }:
+    kind = getattr(fg, _SOLVERS[args.solver])
+    for name in options.keys() - {field.name for field in dataclasses.fields(kind)}:
         raise fg.FactorGraphError(f"{args.solver} takes no --{name.replace('_', '-')}")
-    solver: Solver = _SOLVERS[args.solver](**options)
-    return solver
+    return kind(**options)
 
 
 def _observed(graph: fg.FactorGraph, args: argparse.Namespace) -> fg.FactorGraph:
@@ -116,6 +108,8 @@ def _observed(graph: fg.FactorGraph, args: argparse.Namespace) -> fg.FactorGraph
             graph = graph.condition(np.array(list(evidence), int), states=list(evidence.values()))
         except fg.FactorGraphError as error:
             raise fg.FormatError(f"{args.evidence}: {error}") from None
+    if not args.observe:
+        return graph
     names = {str(name): v for v, name in enumerate(graph.names) if not isinstance(name, int)}
     for observation in args.observe:
         # Names may hold "=" themselves, as in the state ">=7.5".
@@ -131,31 +125,3 @@ def _observed(graph: fg.FactorGraph, args: argparse.Namespace) -> fg.FactorGraph
         else:
             graph = graph.condition({variable: int(state) if state.isdecimal() else state})
     return graph
-
-
-def _fields(result: _Result) -> dict[str, Any]:
-    names = [field.name for field in dataclasses.fields(result)]
-    return {name: getattr(result, name) for name in names if name[0] != "_" and name != "trace"}
-
-
-def _json(result: _Result) -> str:
-    fields = {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in _fields(result).items()
-    }
-    if isinstance(result, fg.Marginals):
-        fields["marginals"] = {str(name): p for name, p in result.to_dict().items()}
-    return json.dumps(fields, default=np.ndarray.tolist, allow_nan=False)
-
-
-def _text(graph: fg.FactorGraph, result: _Result) -> str:
-    rows = [(name, str(value)) for name, value in _fields(result).items() if name != "states"]
-    if isinstance(result, fg.Assignment):
-        rows += [("", ""), *((str(name), str(state)) for name, state in result.to_dict().items())]
-    elif isinstance(result, fg.Marginals):
-        rows.append(("", ""))
-        for v, (name, p) in enumerate(result.to_dict().items()):
-            cells = map("{}: {:.6g}".format, graph.state_names(v), p.tolist())
-            rows.append((str(name), "  ".join(cells)))
-    width = max(len(name) for name, _ in rows) + 2
-    return "\n".join(f"{name:<{width}}{value}".rstrip() for name, value in rows)

@@ -1,12 +1,17 @@
 """To and from networkx."""
 
+import contextlib
+import itertools
 from typing import Any
 
 import numpy as np
 
+from fgraph._model import alike, split_by
 from fgraph._names import is_integer
 from fgraph.errors import FactorGraphError
+from fgraph.factors.distance import Distance
 from fgraph.graph import FactorGraph, model_of
+from fgraph.io.plain import pieces
 
 _TABLE_KEYS = ("potentials", "log_potentials", "energies")
 
@@ -23,22 +28,25 @@ def to_networkx(graph: FactorGraph, tables: bool = True) -> Any:
     model, names, result = model_of(graph), graph.names, nx.Graph()
     if model.n_rows is not None:
         raise FactorGraphError("a batch cannot become a networkx graph")
-    structure = model.structure
-    for v, name in enumerate(names):
-        states = structure.names.states_of.get(v) or int(structure.n_states[v])
-        result.add_node(name, bipartite=0, states=states)
-        if model.allowed is not None:
-            result.nodes[name]["allowed"] = model.allowed[
-                slice(*structure.state_start[v : v + 2])
-            ].copy()
-    for f in range(graph.n_factors):
-        node, scope = ("factor", f), tuple(names[v] for v in structure.scope_of(f))
-        if node in result:
-            raise FactorGraphError(f"a variable has the name {node!r}, which a factor needs")
-        result.add_node(node, bipartite=1, scope=scope)
-        if tables:
-            result.nodes[node]["log_potentials"] = graph.log_table(f)
-        result.add_edges_from((node, variable) for variable in scope)
+    structure, factors = model.structure, [("factor", f) for f in range(graph.n_factors)]
+    if taken := set(factors).intersection(names):
+        raise FactorGraphError(f"a variable has the name {min(taken)!r}, which a factor needs")
+    variable_data: list[dict[str, Any]] = [
+        {"bipartite": 0, "states": structure.names.states_of.get(v) or count}
+        for v, count in enumerate(structure.n_states.tolist())
+    ]
+    if model.allowed is not None:
+        masks = pieces(model.allowed.copy(), structure.state_start)
+        for data, allowed in zip(variable_data, masks, strict=True):
+            data["allowed"] = allowed
+    scopes = pieces(tuple(names[v] for v in structure.scope.tolist()), structure.scope_start)
+    factor_data = [{"bipartite": 1, "scope": scope} for scope in scopes]
+    for same in alike(structure, np.arange(len(factors))) if tables else ():
+        stack = model.log_tables(same)
+        for i, f in enumerate(same.tolist()):
+            factor_data[f]["log_potentials"] = stack[i, ...]
+    result.add_nodes_from(zip([*names, *factors], [*variable_data, *factor_data], strict=True))
+    result.add_edges_from((f, v) for f, scope in zip(factors, scopes, strict=True) for v in scope)
     return result
 
 
@@ -58,7 +66,7 @@ def from_networkx(network: Any, states: Any = None) -> FactorGraph:
         nodes.sort()
     graph, id_of, allowed = FactorGraph(), {}, {}
     for v, node in enumerate(nodes):
-        data, table = network.nodes[node], _table(network.nodes[node])
+        table = _table(data := network.nodes[node])
         own = data.get("states", np.size(*table.values()) if len(table) == 1 else states)
         if own is None:
             raise FactorGraphError(f"node {node!r} has no states, and no table to count them from")
@@ -67,24 +75,53 @@ def from_networkx(network: Any, states: Any = None) -> FactorGraph:
         if table:
             graph.add_factor([v], **table)
         if "allowed" in data:
-            allowed[v] = set(np.flatnonzero(data["allowed"]).tolist())
-    edges = [(u, v, data) for u, v, data in network.edges(data=True) if u in id_of and v in id_of]
-    for place, data in [*factors.items(), *(((u, v), data) for u, v, data in edges)]:
-        table = _table(data)
-        is_oriented = "scope" in data or network.is_directed()
-        try:
-            if not is_oriented and not all(
-                np.array_equal(t, np.transpose(t)) for t in table.values()
-            ):
-                raise FactorGraphError("its table is not symmetric, so it needs a `scope`")
-            scope = [id_of.get(node, -1) for node in data.get("scope", place)]
-            graph.add_factor(scope, data.get("factor"), **table)
-        except FactorGraphError as error:
-            raise FactorGraphError(f"{place!r}: {error}") from None
-    for v, kept in allowed.items():
-        if len(kept) < graph.n_states[v]:
-            graph = graph.condition(v, allowed=np.isin(range(graph.n_states[v]), list(kept)))
+            allowed[v] = data["allowed"]
+    edges = [((u, v), data) for u, v, data in network.edges(data=True) if u in id_of and v in id_of]
+    _add_factors(graph, [*factors.items(), *edges], id_of, network.is_directed())
+    return _conditioned(graph, allowed)
+
+
+def _add_factors(
+    graph: FactorGraph, places: list[tuple[Any, Any]], id_of: dict[Any, int], is_directed: bool
+) -> None:
+    """From nodes and edges with their attributes, in order."""
+    for structured, group in itertools.groupby(places, _shared_factor):
+        run = list(group)
+        scopes = [[id_of.get(node, -1) for node in data.get("scope", at)] for at, data in run]
+        if structured:  # one call for all is far quicker; a failure gets its place from the loop
+            with contextlib.suppress(FactorGraphError):
+                graph.add_factors(scopes, structured)
+                continue
+        for (place, data), scope in zip(run, scopes, strict=True):
+            table = _table(data)
+            try:
+                if not (is_directed or "scope" in data or all(map(_is_symmetric, table.values()))):
+                    raise FactorGraphError("its table is not symmetric, so it needs a `scope`")
+                graph.add_factor(scope, data.get("factor"), **table)
+            except FactorGraphError as error:
+                raise FactorGraphError(f"{place!r}: {error}") from None
+
+
+def _shared_factor(place: tuple[Any, Any]) -> Any:
+    factor = place[1].get("factor")
+    can_be_shared = isinstance(factor, Distance) and factor.weight.ndim == 0
+    return factor if can_be_shared and not _table(place[1]) else None
+
+
+def _conditioned(graph: FactorGraph, allowed: dict[int, Any]) -> FactorGraph:
+    variables = np.array(list(allowed), int)
+    for same in split_by(variables, graph.n_states[variables]):
+        masks = np.zeros((len(same), graph.n_states[same[0]]), bool)
+        for mask, v in zip(masks, same.tolist(), strict=True):
+            given = allowed[v][: len(mask)]
+            mask[: len(given)] = given
+        graph = graph if masks.all() else graph.condition(same, allowed=masks)
     return graph
+
+
+def _is_symmetric(table: Any) -> bool:
+    array = np.asarray(table)
+    return array.shape == array.T.shape and not (array != array.T).any()
 
 
 def _table(data: Any) -> dict[str, Any]:

@@ -31,11 +31,13 @@ def from_pgmpy(model: Any) -> FactorGraph:
         values, scope = np.asarray(table.values), [id_of[v] for v in table.variables]
         for axis, variable in enumerate(table.variables):
             own = table.state_names[variable]
+            if own == states[variable]:
+                continue
             if set(own) != set(states[variable]):
                 raise FactorGraphError(f"the tables disagree on the states of {variable!r}")
             values = values.take([own.index(state) for state in states[variable]], axis)
         if hasattr(table, "variable"):  # pgmpy puts the child first
-            values, scope = np.moveaxis(values, 0, -1), scope[1:] + scope[:1]
+            values, scope = values.transpose(*range(1, len(scope)), 0), scope[1:] + scope[:1]
         graph.add_factor(scope, potentials=values)
     return graph
 
@@ -70,11 +72,12 @@ def _markov_network(graph: FactorGraph) -> Any:
     from pgmpy.factors.discrete import DiscreteFactor
     from pgmpy.models import DiscreteMarkovNetwork
 
-    from fgraph.io.plain import plain
+    from fgraph.io.plain import pieces, plain
 
     found, names = plain(model_of(graph), "pgmpy").with_every_variable(), graph.names
-    tables = np.split(found.potentials("pgmpy"), found.tables.start[1:-1])
-    scopes = np.split(found.scope, found.arity.cumsum()[:-1])
+    tables = pieces(found.potentials("pgmpy"), found.tables.start)
+    scopes = pieces(found.scope.tolist(), np.append(0, found.arity.cumsum()))
+    state_names = list(map(graph.state_names, range(len(names))))
     network, scale, factors = DiscreteMarkovNetwork(), 1.0, []
     network.add_nodes_from(names)
     for scope, table in zip(scopes, tables, strict=True):
@@ -83,9 +86,9 @@ def _markov_network(graph: FactorGraph) -> Any:
             continue
         variables = [names[v] for v in scope]
         network.add_edges_from(list(itertools.combinations(variables, 2)))
-        states = {names[v]: graph.state_names(v) for v in scope}
+        states = {names[v]: list(state_names[v]) for v in scope}
         factors.append(DiscreteFactor(variables, found.n_states[scope], table, states))
     if factors:  # pgmpy has no factor without variables
         factors[0].values *= scale
-    network.add_factors(*factors)
+    network.factors += factors  # `add_factors` lists all the nodes for each one
     return network

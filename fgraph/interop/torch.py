@@ -15,11 +15,11 @@ from fgraph.errors import FactorGraphError
 from fgraph.extras import needing
 from fgraph.graph import FactorGraph, from_model, model_of
 from fgraph.inference import marginals
-from fgraph.learn.cover import components, spanning_forests, whole
+from fgraph.learn.cover import Cover, components, spanning_forests, whole
 from fgraph.learn.expectations import exact_solver
 from fgraph.learn.labels import NodeLabels
 from fgraph.learn.linear import parts_of
-from fgraph.learn.samples import checked_edges, join_edges, naming
+from fgraph.learn.samples import checked_edges, join_edges, per_sample
 from fgraph.solvers.base import Solver
 
 with needing("torch"):
@@ -69,44 +69,62 @@ def crf_loss(
     k = nodes.shape[1]
     allowed, _ = NodeLabels(list(map(_numpy, labels)), node_start).allowed(np.arange(k))
     sample_of = np.repeat(np.arange(len(edges)), np.diff(node_start))
-    copies = (
-        spanning_forests if loopy == "trees" and components(len(nodes), pairs)[1].any() else whole
+    needs_trees = loopy == "trees" and components(len(nodes), pairs)[1].any()
+    cover = (spanning_forests if needs_trees else whole)(
+        pairs, sample_of, np.ones(len(edges), bool)
     )
-    cover = copies(pairs, sample_of, np.ones(len(edges), bool))
     model, (unary_ids,), pair_ids = cover.model(k)
     values = Values(model.values.table_of, stacked(np.zeros((1, k * k))))
     graph, given = from_model(model._replace(values=values)), [(unary_ids, nodes[cover.node_of])]
     for strength in np.unique(cover.strength).tolist():
         same = cover.strength == strength
-        given.append(
-            (
-                pair_ids[same],
-                strength * (tables[cover.edge_of[same]] if tables.ndim == 3 else tables),
-            )
-        )
-    observed = graph.condition(np.arange(len(cover.node_of)), allowed=allowed[cover.node_of])
-    gaps = log_partition(graph, given) - log_partition(observed, given)
+        own = tables[cover.edge_of[same]] if tables.ndim == 3 else tables
+        given.append((pair_ids[same], strength * own))
+    scores = _scores(nodes, tables, pairs, allowed, cover)
+    if scores is None:
+        observed = graph.condition(np.arange(len(cover.node_of)), allowed=allowed[cover.node_of])
+        scores = log_partition(observed, given)
+    gaps = log_partition(graph, given) - scores
     groups = torch.as_tensor(cover.group_of, device=gaps.device)
     losses = gaps.new_zeros(len(edges)).index_add(0, groups, gaps * gaps.new_tensor(cover.share))
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def _scores(nodes: Any, tables: Any, edges: Array, allowed: Array, cover: Cover) -> Any:
+    """Each part's log-score, or None unless every node has one label and those are possible."""
+    if np.count_nonzero(allowed) > len(allowed):
+        return None
+    k, labels, part_of = nodes.shape[1], allowed.argmax(axis=1), cover.part_of
+    entries = labels[edges[cover.edge_of]] @ [k, 1] + (tables.ndim == 3) * k * k * cover.edge_of
+    scores = torch.zeros(len(cover.share), dtype=torch.float64)
+    for values, places, parts, strength in (
+        (nodes, k * cover.node_of + labels[cover.node_of], part_of, 1),
+        (tables, entries, part_of[cover.pairs[:, 0]], cover.strength),
+    ):
+        chosen = values.reshape(-1).cpu().index_select(0, torch.as_tensor(places)).double()
+        scores = scores.index_add(0, torch.as_tensor(parts), chosen * torch.as_tensor(strength))
+    return scores.to(nodes) if scores.isfinite().all() else None
 
 
 def _joined(unaries: Any, pairwise: Any, edges: Sequence[Any]) -> tuple[Any, Array, Array, Any]:
     is_shared = isinstance(pairwise, torch.Tensor) and pairwise.ndim == 2
     if not 0 < len(unaries) == len(edges) == len(edges if is_shared else pairwise):
         raise FactorGraphError("unaries, edges and a list of tables need an entry per graph")
-    checked, k = [], unaries[0].shape[-1]
-    for i, (own, given) in enumerate(zip(unaries, edges, strict=True)):
-        with naming(i):
-            checked.append(checked_edges(_numpy(given)))
-            if own.shape[1:] != (k,):
-                raise FactorGraphError(f"unaries need shape (nodes, {k}), not {tuple(own.shape)}")
-            shape = tuple((pairwise if is_shared else pairwise[i]).shape)
-            if shape != (expected := (k, k) if is_shared else (len(checked[i]), k, k)):
-                raise FactorGraphError(f"pairwise needs shape {expected}, not {shape}")
-    node_start = storage.starts(np.array([len(own) for own in unaries]))
+    k = unaries[0].shape[-1]
+
+    def checked(own: Any, given: Any, table: Any) -> Array:
+        pairs = checked_edges(_numpy(given))
+        if own.shape[1:] != (k,):
+            raise FactorGraphError(f"unaries need shape (nodes, {k}), not {tuple(own.shape)}")
+        if table.shape != (expected := (k, k) if is_shared else (len(pairs), k, k)):
+            raise FactorGraphError(f"pairwise needs shape {expected}, not {tuple(table.shape)}")
+        return pairs
+
+    unaries = list(unaries)
+    pairs = per_sample(checked, unaries, edges, [pairwise] * len(edges) if is_shared else pairwise)
+    node_start = storage.starts(np.array([own.shape[0] for own in unaries]))
     tables = pairwise if is_shared else torch.cat(list(pairwise))
-    return torch.cat(list(unaries)), node_start, join_edges(checked, node_start)[0], tables
+    return torch.cat(unaries), node_start, join_edges(pairs, node_start)[0], tables
 
 
 def _numpy(values: Any) -> Any:
@@ -130,7 +148,7 @@ class _LogZ(torch.autograd.Function):  # type: ignore[misc]
         for ids, tensor in zip(factors, tensors, strict=True):
             graph = graph.with_values(ids, log_potentials=_numpy(tensor), batch=batch)
         listed = np.concatenate([ids.ravel() for ids in factors])
-        if len(np.unique(listed)) < len(listed):
+        if np.bincount(listed.astype(int)).max(initial=0) > 1:
             raise FactorGraphError("a factor is given two tensors; add them up first")
         result = marginals(graph, solver=solver or exact_solver(model_of(graph)))
         context.found = result, model_of(graph), factors, batch

@@ -89,7 +89,7 @@ def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]
         raise FormatError(f"{path}: not an {form.name} file, or a damaged one: {cause}") from None
 
 
-def _unpacked(path: FilePath, data: bytearray) -> dict[str, Array]:
+def _unpacked(path: FilePath, data: bytes) -> dict[str, Array]:
     arrays, limit = {}, min(max(_LEAST_EXPANSION, 200 * len(data)), MAX_FILE_BYTES)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()), limit)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from operator import add
 from typing import Any
@@ -19,6 +19,8 @@ from fgraph.io.conditionals import network_of
 from fgraph.io.files import error_at, read_text
 from fgraph.io.networks import NetworkReader, blanked
 
+_RowError = Callable[[int, str], FormatError]
+
 _SHAPES_REMEMBERED = 256
 _QUOTED = r'"[^"]*+"'
 _FLAT = rf'(?:[^{{}}"]++|{_QUOTED})*+'
@@ -26,15 +28,15 @@ _COMMENT = re.compile(rf"{_QUOTED}|//[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _PROPERTY = re.compile(
     rf'{_QUOTED}|(?<=[{{;])\s*+property\b(?:[^;"{{}}]++|{_QUOTED})*+;', re.IGNORECASE
 )
+# Ignoring case for a whole pattern would halve its speed.
 _BLOCK = re.compile(
-    rf"\s*+(network|variable|probability)\b({_FLAT})\{{((?:{_FLAT}\{{{_FLAT}\}})?{_FLAT})\}}",
-    re.IGNORECASE,
+    rf"\s*+((?i:network|variable|probability))\b({_FLAT})\{{({_FLAT}(?:\{{{_FLAT}\}}{_FLAT})?)\}}"
 )
 _TYPE = re.compile(rf"\s*type\s+discrete\s*\[\s*(\d{{1,9}})\s*\]\s*\{{({_FLAT})\}}\s*;?\s*", re.I)
 _NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 # The last group takes all that is left, so that a failed search does not start over.
 _ROW = re.compile(
-    rf'\s*+(?:\(((?:[^)"]++|{_QUOTED})*+)\)|(table|default)\b)([^;()]*+);|(.+)', re.I | re.S
+    rf'\s*+(?:\(((?:[^)"]++|{_QUOTED})*+)\)|((?i:table|default))\b)([^;()]*+);|(.+)', re.DOTALL
 )
 _PLAIN_NAME = re.compile(r"[\w.+<>=-]+(?:/[\w.+<>=-]+)*")
 
@@ -57,8 +59,9 @@ def read(path: FilePath) -> Model:
         at = len(text) - len(text[at:].lstrip())
         raise network.error(at, "expected a whole network, variable or probability block")
     room = max_described(len(text))  # a `default` line stands for many rows
+    usual_labels = lru_cache(_SHAPES_REMEMBERED)(_row_labels)
     for block in tables:
-        room -= _read_table(network, block, room)
+        room -= _read_table(network, block, room, usual_labels)
     return network.model(0)
 
 
@@ -84,7 +87,10 @@ def _read_variable(network: NetworkReader, block: re.Match[str]) -> None:
     network.add_variable(block.start(1), name[0], states)
 
 
-def _read_table(network: NetworkReader, block: re.Match[str], room: int) -> int:
+def _read_table(
+    network: NetworkReader, block: re.Match[str], room: int, usual_labels: Callable[..., list[str]]
+) -> int:
+    """Returns the table's size."""
     place, header = block.start(1), block[2].strip()
     names = _names(header[1:-1])
     if not (names and header[0] == "(" and header[-1] == ")"):
@@ -101,38 +107,50 @@ def _read_table(network: NetworkReader, block: re.Match[str], room: int) -> int:
         table = network.numbers(place, numbers[0].replace(",", " "), size)
         table = table.reshape(shape[-1], -1).T  # the child is slowest
     else:
-        table = _table_from_rows(network, block, scope, labels, keywords, numbers)
+        error, n_rows = partial(_error_in_row, network, block), size // shape[-1]
+        table, parents = _values(numbers, shape[-1], error), [network.states[v] for v in scope[:-1]]
+        usual = usual_labels(*parents) if len(labels) == n_rows else []
+        if labels != usual or not usual:
+            rows = _row_numbers(labels, keywords, parents, usual, error)
+            if len(rows) < n_rows and n_rows not in rows:
+                raise network.error(place, f"{names[0]!r} has {len(rows)} of its {n_rows} rows")
+            source = np.full(n_rows + 1, rows.index(n_rows) if n_rows in rows else 0)
+            source[rows] = np.arange(len(rows))
+            table = table[source[:-1]]
     network.add_table(place, scope, table)
     return size
 
 
-def _table_from_rows(
-    network: NetworkReader,
-    block: re.Match[str],
-    scope: list[int],
+def _error_in_row(
+    network: NetworkReader, block: re.Match[str], row: int, cause: str
+) -> FormatError:
+    found = next(itertools.islice(_ROW.finditer(block[3]), row, None))
+    return network.error(block.start(3) + found.end() - len(found[0].lstrip()), cause)
+
+
+def _values(rows: list[str], k: int, error: _RowError) -> Array:
+    """A word that is no number ends each row, so that one pass can check every row's length."""
+    values = native_text.read_numbers(" ; ".join([*rows, ""]).replace(",", " "))
+    if len(values) != len(rows) * (k + 1) or not np.isnan(values[k :: k + 1]).all():
+        bad = next(i for i, row in enumerate(rows) if len(_names(row)) != k or "#" in row)
+        raise error(bad, f"expected {k} probabilities")
+    return values.reshape(-1, k + 1)[:, :k]
+
+
+def _row_numbers(
     labels: list[str],
     keywords: list[str | None],
-    numbers: list[str],
-) -> Array:
-    def error(row: int, cause: str) -> FormatError:
-        found = next(itertools.islice(_ROW.finditer(block[3]), row, None))
-        return network.error(block.start(3) + found.end() - len(found[0].lstrip()), cause)
-
-    parents, k = [network.states[v] for v in scope[:-1]], len(network.states[scope[-1]])
-    n_rows = math.prod(map(len, parents))
-    # A word that is no number ends each row, so that one pass can check every row's length.
-    values = native_text.read_numbers(" ; ".join([*numbers, ""]).replace(",", " "))
-    if len(values) != len(numbers) * (k + 1) or not np.isnan(values[k :: k + 1]).all():
-        row = next(i for i, row in enumerate(numbers) if len(_names(row)) != k or "#" in row)
-        raise error(row, f"expected {k} probabilities")
-    values = values.reshape(-1, k + 1)[:, :k]
-    usual = map(", ".join, itertools.product(*parents)) if len(labels) == n_rows else ()
+    parents: list[tuple[str, ...]],
+    usual: list[str],
+    error: _RowError,
+) -> list[int]:
+    """Where each row belongs. A `default` row comes after the last."""
     rows: list[Any] = list(map(dict(zip(usual, itertools.count())).get, labels))
     for i in [i for i, row in enumerate(rows) if row is None] if None in rows else ():
         if keywords[i]:
             if str(keywords[i]).lower() == "table":
                 raise error(i, "a table line must stand alone")
-            rows[i] = n_rows
+            rows[i] = math.prod(map(len, parents))
             continue
         given, index = _states(labels[i], len(parents)), 0
         for state, states in itertools.zip_longest(given, parents, fillvalue=()):
@@ -144,14 +162,7 @@ def _table_from_rows(
         first: dict[int, int] = {}
         repeat = next(i for i, row in enumerate(rows) if first.setdefault(row, i) < i)
         raise error(repeat, "a row repeats")
-    if len(rows) < n_rows and n_rows not in rows:
-        name = network.names[scope[-1]]
-        raise network.error(block.start(1), f"{name!r} has {len(rows)} of its {n_rows} rows")
-    table = np.empty((n_rows + 1, k))
-    if n_rows in rows:
-        table[:] = values[rows.index(n_rows)]
-    table[rows] = values
-    return table[:-1]
+    return rows
 
 
 def encode(model: Model, path: FilePath) -> bytes:
@@ -163,7 +174,7 @@ def encode(model: Model, path: FilePath) -> bytes:
 
     @lru_cache(_SHAPES_REMEMBERED)
     def row_starts(*parents: tuple[str, ...]) -> list[str]:
-        labels = _row_labels([tuple(map(word, states)) for states in parents])
+        labels = _row_labels(*[tuple(map(word, states)) for states in parents])
         return [f"  ({label}) " for label in labels] if parents else ["  table "]
 
     network, blocks = network_of(model, path), ["network unknown {\n}\n"]
@@ -178,6 +189,6 @@ def encode(model: Model, path: FilePath) -> bytes:
     return "".join(blocks).encode()
 
 
-def _row_labels(parents: Sequence[Sequence[str]]) -> list[str]:
+def _row_labels(*parents: Sequence[str]) -> list[str]:
     """As they are usually written, with the last parent fastest."""
     return list(map(", ".join, itertools.product(*parents)))

@@ -1,14 +1,14 @@
 """A graph as a Bayesian network, which is how BIF, XMLBIF, Hugin and pgmpy need it."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from fgraph._model import Model, Structure, alike, split_by
+from fgraph._native import storage
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
-from fgraph.io.plain import plain
+from fgraph.io.plain import pieces, plain
 from fgraph.io.records import Field, records
 
 ROUNDING = 1e-4  # how far from 1 a distribution that was printed with few digits may sum
@@ -28,8 +28,7 @@ class Network(NamedTuple):
         n_rows = np.array([table.size for table in self.tables], int) // widths
         numbers = np.concatenate([np.empty(0), *self.tables], axis=None)
         text = records(n_rows.sum(), Field(numbers, np.repeat(widths, n_rows), between=between))
-        rows, ends = text.decode().split("\n"), n_rows.cumsum().tolist()
-        return [rows[first:end] for first, end in itertools.pairwise([0, *ends])]
+        return pieces(text.decode().split("\n"), storage.starts(n_rows))
 
 
 def network_of(model: Model, path: FilePath) -> Network:

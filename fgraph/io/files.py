@@ -4,13 +4,15 @@ This module is public, for clients that have files of their own.
 """
 
 import bz2
+import contextlib
 import gzip
+import io
 import lzma
 import os
 import shutil
 import zlib
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from fgraph._limits import MAX_FILE_BYTES
@@ -18,29 +20,37 @@ from fgraph._types import FilePath
 from fgraph.errors import FormatError
 
 _READ_UNMEASURED = 2**28
-_COMPRESSION: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=4, mtime=0),  # 9 takes six times as long
+    ".xz": lzma.compress,
+    ".bz2": bz2.compress,
+}
 
 
 def extension_of(path: FilePath) -> str:
     """The extension in lower case, ignoring one that names a compression."""
-    name = Path(Path(path).name.lower())
-    return (Path(name.stem) if name.suffix in _COMPRESSION else name).suffix
+    suffix = _suffix(path)
+    return _suffix(os.path.splitext(path)[0]) if suffix in _OPENERS else suffix
 
 
-def read_bytes(path: FilePath) -> bytearray:
-    data, is_measured = bytearray(), False
-    with _opener(path)(path, "rb") as file:
+def read_bytes(path: FilePath) -> bytes:
+    if _suffix(path) not in _OPENERS and os.path.isfile(path):
+        check_size(path, os.path.getsize(path), MAX_FILE_BYTES)
+        with open(path, "rb") as file:
+            return file.read()
+    data, is_measured = io.BytesIO(), False
+    with _OPENERS.get(_suffix(path), open)(path, "rb") as file:
         try:
-            while len(data) <= MAX_FILE_BYTES and (chunk := file.read(1 << 22)):
-                data += chunk
-                if len(data) > _READ_UNMEASURED and not is_measured and os.path.isfile(path):
+            while data.tell() <= MAX_FILE_BYTES and data.write(file.read(1 << 22)):
+                if data.tell() > _READ_UNMEASURED and not is_measured and os.path.isfile(path):
                     file.seek(MAX_FILE_BYTES)  # keeps nothing, so a bomb takes no memory
                     check_size(path, MAX_FILE_BYTES + len(file.read(1)), MAX_FILE_BYTES)
-                    is_measured = bool(file.seek(len(data)))
+                    is_measured = bool(file.seek(data.tell()))
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise FormatError(f"{path}: cannot be decompressed: {error}") from None
-    check_size(path, len(data), MAX_FILE_BYTES)
-    return data
+    check_size(path, data.tell(), MAX_FILE_BYTES)
+    return data.getvalue()
 
 
 def check_size(path: FilePath, n_bytes: int, limit: int) -> None:
@@ -58,20 +68,22 @@ def read_text(path: FilePath) -> str:
 
 def write_bytes(path: FilePath, data: bytes) -> None:
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is not replaced
-        Path(path).write_bytes(data)
-        return
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with _opener(path)(temporary, "xb") as file:
+        with open(path, "wb") as file:
             file.write(data)
-        if target.exists():
+        return
+    target, compress = os.path.realpath(path), _COMPRESSORS.get(_suffix(path))
+    temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(compress(data) if compress else data)
+        if os.path.exists(target):
             shutil.copymode(target, temporary)
-        temporary.replace(target)
+        os.replace(temporary, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(temporary)
 
 
 def error_at(path: FilePath, text: str, offset: int, cause: str) -> FormatError:
@@ -80,5 +92,5 @@ def error_at(path: FilePath, text: str, offset: int, cause: str) -> FormatError:
     return FormatError(f"{path}:{len(lines)}:{len(lines[-1])}: {cause}")
 
 
-def _opener(path: FilePath) -> Callable[..., Any]:
-    return _COMPRESSION.get(Path(path).suffix.lower()) or open
+def _suffix(path: FilePath) -> str:
+    return os.path.splitext(path)[1].lower()

@@ -24,7 +24,7 @@ _TRUE_NAME = "fgraph_name"  # an attribute for a name that is no identifier
 
 def read(path: FilePath) -> Model:
     original = read_text(path)
-    text = _COMMENT.sub(blanked, original)
+    text = _COMMENT.sub(blanked, original) if "%" in original else original
     network = NetworkReader(partial(error_at, path, original))
     potentials, at = [], 0
     while block := _BLOCK.match(text, at):
@@ -36,7 +36,8 @@ def read(path: FilePath) -> Model:
                 values = attributes.get("state_values", "").strip("() \t\r\n").split()
                 states = values if len(values) == len(states) else [*map(str, range(len(states)))]
             network.add_variable(place, node[1], states)
-            network.names[-1:] = _strings(attributes.get(_TRUE_NAME, ""))[:1] or [node[1]]
+            if _TRUE_NAME in attributes:
+                network.names[-1:] = _strings(attributes[_TRUE_NAME])[:1] or [node[1]]
         elif potential := _POTENTIAL.fullmatch(block[1]):
             potentials.append((place, potential[1], (potential[2] or "").split(), attributes))
         elif block[1].strip().lower() != "net":
@@ -48,17 +49,16 @@ def read(path: FilePath) -> Model:
     for place, child, parents, attributes in potentials:
         scope, shape = network.family(place, child, parents)
         words = attributes.get("data", "").replace("(", " ").replace(")", " ")
-        table = network.numbers(place, words, math.prod(shape))
-        network.add_table(place, scope, _normalised(table.reshape(-1, shape[-1])))
-    return network.model(0)
+        network.add_table(place, scope, network.numbers(place, words, math.prod(shape)))
+    return network.model(0, _normalise)
 
 
 def _attributes(network: NetworkReader, block: re.Match[str]) -> dict[str, str]:
-    attributes, at = {}, 0
-    while found := _ATTRIBUTE.match(block[2], at):
+    attributes, at, body = {}, 0, block[2]
+    while found := _ATTRIBUTE.match(body, at):
         attributes[found[1].lower()], at = found[2], found.end()
-    if block[2][at:].strip():
-        raise network.error(block.end(2) - len(block[2][at:].lstrip()), "expected: NAME = VALUE;")
+    if body[at:].strip():
+        raise network.error(block.end(2) - len(body[at:].lstrip()), "expected: NAME = VALUE;")
     return attributes
 
 
@@ -66,15 +66,17 @@ def _strings(value: str) -> list[str]:
     def unescape(match: re.Match[str]) -> str:
         return "\n" if match[1] == "n" else match[1]
 
+    if "\\" not in value:
+        return value.split('"')[1::2]
     return [re.sub(r"\\(.)", unescape, word[1:-1]) for word in re.findall(_QUOTED, value)]
 
 
-def _normalised(rows: Array) -> Array:
+def _normalise(entries: Array, widths: Array) -> None:
     """Hugin takes a row as proportions. One that misses 1 only by rounding stays as written."""
-    totals = rows.sum(axis=1, keepdims=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = np.add.reduceat(entries, widths.cumsum() - widths)
     scales = (np.abs(totals - 1) > ROUNDING) & (totals > 0) & (totals < np.inf)
-    np.divide(rows, totals, out=rows, where=scales)
-    return rows
+    entries /= np.repeat(np.where(scales, totals, 1), widths)
 
 
 def encode(model: Model, path: FilePath) -> bytes:

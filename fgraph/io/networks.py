@@ -24,7 +24,7 @@ class NetworkReader:
         self.names: list[str] = []
         self.states: list[tuple[str, ...]] = []
         self.places: list[Any] = []
-        self.tables: dict[int, tuple[list[int], Array, Any]] = {}
+        self.tables: dict[int, tuple[Any, ...]] = {}  # a scope, its entries and their place
 
     def add_variable(self, place: Any, name: str, states: list[str]) -> None:
         if name in self.id_of:
@@ -38,11 +38,10 @@ class NetworkReader:
 
     def family(self, place: Any, child: str, parents: list[str]) -> tuple[list[int], list[int]]:
         """The scope of a conditional table, with the child last, and its shape."""
-        names = [*parents, child]
-        for name in names:
-            if name not in self.id_of:
-                raise self.error(place, f"variable {name!r} is not declared")
-        scope = [self.id_of[name] for name in names]
+        try:
+            scope = [self.id_of[name] for name in (*parents, child)]
+        except KeyError as error:
+            raise self.error(place, f"variable {error.args[0]!r} is not declared") from None
         shape = [len(self.states[v]) for v in scope]
         if len(set(scope)) < len(scope) or scope[-1] in self.tables:
             raise self.error(
@@ -61,17 +60,20 @@ class NetworkReader:
     def add_table(self, place: Any, scope: list[int], probabilities: Array) -> None:
         self.tables[scope[-1]] = scope, probabilities.ravel(), place
 
-    def model(self, place: Any) -> Model:
-        """Factor `v` is the table of variable `v`."""
+    def model(self, place: Any, adjust: Callable[[Array, Array], None] | None = None) -> Model:
+        """Factor `v` is the table of variable `v`.
+
+        `adjust` may change the entries of all the tables, given the width of each row.
+        """
         n = len(self.names)
         if len(self.tables) < n:
             v = next(v for v in range(n) if v not in self.tables)
             raise self.error(self.places[v], f"variable {self.names[v]!r} has no table")
-        scopes, tables, places = (
-            zip(*map(self.tables.__getitem__, range(n)), strict=True) if n else ((), (), ())
-        )
-        start = storage.starts(np.fromiter(map(len, tables), int))
-        logs = np.concatenate([np.empty(0), *tables])
+        scopes, tables, places = ([self.tables[v][i] for v in range(n)] for i in range(3))
+        n_states, sizes = (np.fromiter(map(len, each), int) for each in (self.states, tables))
+        start, logs = storage.starts(sizes), np.concatenate([np.empty(0), *tables])
+        if adjust:
+            adjust(logs, np.repeat(n_states, sizes // n_states))
         bad = storage.to_log_potentials(logs, "potentials", logs)
         if bad >= 0:
             v = int(np.searchsorted(start, bad, side="right")) - 1
@@ -83,7 +85,7 @@ class NetworkReader:
         if len(set(self.names)) < n:
             raise self.error(place, "two variables have the same name")
         found = Plain(
-            np.fromiter(map(len, self.states), int),
+            n_states,
             np.fromiter(map(len, scopes), int),
             np.array([v for scope in scopes for v in scope], int),
             Tables(logs, start),

@@ -66,18 +66,18 @@ def read(path: FilePath) -> Model:
 def _integers(arrays: Any, key: str, dtype: type, lowest: int, highest: int) -> Array:
     array = arrays[key]
     require(array.ndim == 1 and array.dtype.kind in "iu", key)
-    require((array >= lowest) & (array <= highest), key)
-    return np.array(array, dtype)
+    require(array.size == 0 or lowest <= array.min() <= array.max() <= highest, key)
+    return np.asarray(array, dtype)
 
 
 def _starts(array: Array, total: int, what: str) -> Array:
     require(array.dtype.kind == "i" and array[0] == 0 and array[-1] == total, what)
     require(array.ndim == 1 and array[1:] >= array[:-1], what)
-    return np.array(array, np.int64)
+    return np.ascontiguousarray(array, np.int64)
 
 
 def _tables(arrays: Any, prefix: str, rows: tuple[int, ...]) -> Tables:
-    data = np.array(arrays[f"{prefix}tables"], np.float64, order="C")
+    data = np.asarray(arrays[f"{prefix}tables"], np.float64, order="C")
     require(data.shape[:-1] == rows, f"{prefix}tables")
     return Tables(data, _starts(arrays[f"{prefix}table_start"], data.shape[-1], "table_start"))
 
@@ -119,13 +119,6 @@ def _checked_structure(header: Any, arrays: Any) -> Structure:
     require(kinds[0] == TABLE and 0 not in codes[1:] and len({*kinds}) == len(kinds), "kind_code")
     kind = _integers(arrays, "kind", np.int32, 0, len(kinds) - 1)
     require(len(kind) == len(scope_start) - 1, "kind")
-    name_of = {v: _name(name) for v, name in header["names"]}
-    states_of = {v: tuple(states) for v, states in header["states"]}
-    names = Names(n, {name: v for v, name in name_of.items()}, name_of, states_of)
-    require([type(v) is int and 0 <= v < n for v in name_of.keys() | states_of.keys()], "names")
-    require([isinstance(name, str | tuple) for name in name_of.values()], "names")
-    require(len(names.id_of) == len(name_of), "names")
-    require([len({*map(str.__str__, s)}) == n_states[v] for v, s in states_of.items()], "states")
     parts = None
     if "parts" in arrays:
         variable_start, factor_start = arrays["parts"]
@@ -135,7 +128,21 @@ def _checked_structure(header: Any, arrays: Any) -> Structure:
         part = np.repeat(np.arange(len(factor_start) - 1), np.diff(scope_start[factor_start]))
         require((variable_start[part] <= scope) & (scope < variable_start[part + 1]), "parts")
         require(len(variable_start) > 1, "parts")
-    return Structure(names, n_states, scope_start, scope, kind, kinds, parts)
+    return Structure(
+        _checked_names(header, n_states), n_states, scope_start, scope, kind, kinds, parts
+    )
+
+
+def _checked_names(header: Any, n_states: Array) -> Names:
+    name_of = {v: _name(name) for v, name in header["names"]}
+    states_of = {v: tuple(states) for v, states in header["states"]}
+    names = Names(len(n_states), {name: v for v, name in name_of.items()}, name_of, states_of)
+    ids = [*name_of, *states_of]
+    require({*map(type, ids)} <= {int} and all(0 <= v < names.count for v in ids), "names")
+    require({*map(type, names.id_of)} <= {str, tuple} and len(names.id_of) == len(name_of), "names")
+    require([len({*map(str.__str__, s)}) == len(s) for s in set(states_of.values())], "states")
+    require(n_states[list(states_of)] == [*map(len, states_of.values())], "states")
+    return names
 
 
 def _check_values(structure: Structure, values: Values) -> None:
@@ -150,17 +157,20 @@ def _check_values(structure: Structure, values: Values) -> None:
         require(_fits(kind, n_states), f"factor {factors[0]}")
         expected[factors] = kind.n_values((2,) * n_states.shape[1])
     require(sizes[table_of] == expected, "the size of a table")
-    codes = structure.codes[structure.kind]
-    is_weight = np.isin(codes, (Code.LINEAR, Code.QUADRATIC))
-    require(~np.isin(table_of[is_weight], table_of[~is_weight]), "table_of")
-    for chosen, lowest, highest in (
-        (is_weight, -_LARGEST, np.inf),
-        (~is_weight, -np.inf, _LARGEST),
-        (codes == Code.NOISY_OR, -np.inf, 0),
+    is_weight = np.isin(structure.codes, (Code.LINEAR, Code.QUADRATIC))
+    weights, others, chances = (
+        np.flatnonzero(np.bincount(table_of[of_kind[structure.kind]] + values.per_row.count))
+        for of_kind in (is_weight, ~is_weight, structure.codes == Code.NOISY_OR)
+    )
+    require(~np.isin(weights, others), "table_of")
+    for used, lowest, highest in (
+        (weights - values.per_row.count, -_LARGEST, np.inf),
+        (others - values.per_row.count, -np.inf, _LARGEST),
+        (chances - values.per_row.count, -np.inf, 0),
     ):
-        used = np.unique(table_of[chosen])
         for tables in (values.common.take(used[used >= 0]), values.per_row.take(~used[used < 0])):
-            require((tables.data >= lowest) & (tables.data <= highest), "a value")
+            require(tables.data.min(initial=0) >= lowest, "a value")
+            require(tables.data.max(initial=0) <= highest, "a value")
 
 
 def _fits(kind: Kind, n_states: Array) -> bool:

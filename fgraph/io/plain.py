@@ -1,6 +1,7 @@
 """Models as plain tables, which is all that the text formats hold."""
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,3 +98,8 @@ def check_scopes(tokens: Tokens, positions: Array, arity: Array, scope: Array) -
 def check_total_states(tokens: Tokens, position: int, n_states: Array) -> None:
     if n_states.sum() > MAX_TOTAL_STATES:
         raise tokens.error(position, f"a graph has at most {MAX_TOTAL_STATES:,} states in all")
+
+
+def pieces(items: Any, start: Array) -> list[Any]:
+    """Slices of a sequence; `start` ends with the total."""
+    return [items[first:end] for first, end in itertools.pairwise(start.tolist())]

@@ -14,6 +14,7 @@ from fgraph.io.conditionals import network_of
 from fgraph.io.files import read_bytes
 from fgraph.io.networks import NetworkReader
 
+_OLDER_TAGS = {"VALUE": "OUTCOME", "PROBABILITY": "DEFINITION"}
 _NOT_XML = re.compile("[\0-\x08\x0b-\x1f]")
 _START = """<?xml version='1.0' encoding='utf-8'?>
 <BIF VERSION="0.3">
@@ -24,43 +25,54 @@ _START = """<?xml version='1.0' encoding='utf-8'?>
 
 def read(path: FilePath) -> Model:
     try:
-        root = ElementTree.fromstring(bytes(read_bytes(path)).lstrip())
+        root = ElementTree.fromstring(read_bytes(path).lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise FormatError(f"{path}: not well-formed XML: {error}") from None
     network = NetworkReader(lambda place, cause: FormatError(f"{path}: {place}: {cause}"))
-    found = _children(root, "NETWORK")
+    found = _children(root).get("NETWORK", [])
     if len(found) != 1:
         raise network.error(f"<{root.tag}>", f"expected one <NETWORK>, found {len(found)}")
-    for i, element in enumerate(_children(found[0], "VARIABLE")):
-        place = f"<VARIABLE> {i + 1}"
-        if element.get("TYPE", "nature").lower() not in ("nature", "discrete", "chance"):
-            raise network.error(
-                place, f"variables of type {element.get('TYPE')!r} are not supported"
-            )
-        states = _texts(element, "OUTCOME", "VALUE")
-        network.add_variable(place, _one(network, place, element, "NAME"), states)
-    for i, element in enumerate(_children(found[0], "DEFINITION", "PROBABILITY")):
-        place = f"<DEFINITION> {i + 1}"
-        child, parents = _one(network, place, element, "FOR"), _texts(element, "GIVEN")
-        scope, shape = network.family(place, child, parents)
-        words = _one(network, place, element, "TABLE")
+    elements = _children(found[0])
+    for i, element in enumerate(elements.get("VARIABLE", ())):
+        place, kind, texts = f"<VARIABLE> {i + 1}", element.get("TYPE", "nature"), _texts(element)
+        if kind.lower() not in ("nature", "discrete", "chance"):
+            raise network.error(place, f"variables of type {kind!r} are not supported")
+        network.add_variable(place, _one(network, place, texts, "NAME"), texts.get("OUTCOME", []))
+    for i, element in enumerate(elements.get("DEFINITION", ())):
+        place, texts = f"<DEFINITION> {i + 1}", _texts(element)
+        child = _one(network, place, texts, "FOR")
+        scope, shape = network.family(place, child, texts.get("GIVEN", []))
+        words = _one(network, place, texts, "TABLE")
         network.add_table(place, scope, network.numbers(place, words, math.prod(shape)))
     return network.model("<NETWORK>")
 
 
-def _children(element: Element, *tags: str) -> list[Element]:
-    return [child for child in element if child.tag.rpartition("}")[2].upper() in tags]
+@functools.lru_cache(32)
+def _standard(tag: str) -> str:
+    name = tag.rpartition("}")[2].upper()
+    return _OLDER_TAGS.get(name, name)
 
 
-def _texts(element: Element, *tags: str) -> list[str]:
-    return ["".join(child.itertext()).strip() for child in _children(element, *tags)]
+def _children(element: Element) -> dict[str, list[Element]]:
+    by_tag: dict[str, list[Element]] = {}
+    for child in element:
+        by_tag.setdefault(_standard(child.tag), []).append(child)
+    return by_tag
 
 
-def _one(network: NetworkReader, place: str, element: Element, tag: str) -> str:
-    texts = _texts(element, tag)
-    if len(texts) != 1:
-        raise network.error(place, f"expected one <{tag}>, found {len(texts)}")
-    return texts[0]
+def _texts(element: Element) -> dict[str, list[str]]:
+    by_tag: dict[str, list[str]] = {}
+    for child in element:
+        text = "".join(child.itertext()) if len(child) else child.text or ""
+        by_tag.setdefault(_standard(child.tag), []).append(text.strip())
+    return by_tag
+
+
+def _one(network: NetworkReader, place: str, texts: dict[str, list[str]], tag: str) -> str:
+    found = texts.get(tag, [])
+    if len(found) != 1:
+        raise network.error(place, f"expected one <{tag}>, found {len(found)}")
+    return found[0]
 
 
 def encode(model: Model, path: FilePath) -> bytes:

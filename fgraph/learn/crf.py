@@ -22,14 +22,22 @@ from fgraph.learn.optimise import Search
 from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import Samples, as_list, read_samples
 from fgraph.results import ProgressCallback
-from fgraph.solvers.base import Solver
+from fgraph.solvers.base import Answer, Query, Solver
 from fgraph.solvers.bp import BP
 from fgraph.solvers.junction_tree import JunctionTree
 from fgraph.solvers.trws import TRWS
 
+
+class _QuietBP(BP):
+    def solve(self, query: Query) -> Answer:
+        answer = super().solve(query)
+        answer.warning = None
+        return answer
+
+
 _CHEAP_CLIQUE = 10**5
 # Prediction reports no convergence: on a loopy graph it is the best that this much work finds.
-_LOOPY_MARGINALS = BP(damping=0.2, tol=0, max_iter=30)
+_LOOPY_MARGINALS = _QuietBP(damping=0.2, tol=1e-6, max_iter=30)
 _LOOPY_ASSIGNMENT = TRWS(tol=0, max_iter=30)
 
 
@@ -105,9 +113,8 @@ class CRF(Estimator):
         samples = self._read(X)
         labels = NodeLabels(labels_of_graphs(X, y, self.label_key), samples.node_start)
         allowed, is_latent = labels.allowed(self.classes_, must_be_known=False)
-        weights = (
-            checked_sample_weights(sample_weight, (len(X),))[samples.sample_of_node] * ~is_latent
-        )
+        by_sample = checked_sample_weights(sample_weight, (len(X),))
+        weights = by_sample[samples.sample_of_node] * ~is_latent
         if not weights.any():
             raise FactorGraphError("no sample has a labelled node")
         is_right = allowed[np.arange(len(allowed)), self._decode(samples, None)]
@@ -139,15 +146,16 @@ class CRF(Estimator):
         emphasis = self._emphasis(classes, allowed, is_latent, weights)
         allowed = np.column_stack([allowed, is_latent]) if self.void else allowed
         layout = self._layout_for(X, samples, allowed.shape[1])
+        samples, is_used = samples.compacted()
+        layout = layout._replace(n_features=samples.features.shape[1])
 
         def shard(first: int, end: int) -> Callable[[], LogLikelihood]:
             nodes = slice(samples.node_start[first], samples.node_start[end])
             per_node = allowed[nodes], is_latent[nodes], weights[nodes] * emphasis[nodes]
             return partial(_compile, layout, samples.between(first, end), *per_node, self.loopy)
 
-        return Problem(
-            samples, layout, classes, np.zeros(layout.n_weights), layout.work(samples), shard
-        )
+        start = np.zeros(layout.n_weights)
+        return Problem(samples, layout, classes, start, layout.work(samples), shard, is_used)
 
     def _emphasis(self, classes: Array, allowed: Array, is_latent: Array, weights: Array) -> Array:
         """The class weight of each node."""
@@ -165,9 +173,8 @@ class CRF(Estimator):
                 raise FactorGraphError("class weights must be finite and not negative")
         elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
             counts = (weights * ~is_latent) @ shares
-            by_class = (
-                counts.sum() / np.count_nonzero(counts) / np.where(counts > 0, counts, np.inf)
-            )
+            mean = counts.sum() / np.count_nonzero(counts)
+            by_class = mean / np.where(counts > 0, counts, np.inf)
         else:
             raise FactorGraphError(
                 f"class_weight is 'balanced' or a mapping, not {self.class_weight!r}"
@@ -201,12 +208,11 @@ class CRF(Estimator):
         choices = [BP(), JunctionTree(), _LOOPY_ASSIGNMENT if maximise else _LOOPY_MARGINALS]
         choice = np.where(n_loops == 0, 0, np.where(is_cheap, 1, 2)) * (solver is None)
         found = np.empty(n, np.intp) if maximise else np.empty((n, k))
-        for chosen in np.unique(choice):
+        infer = most_probable if maximise else marginals
+        for chosen in np.flatnonzero(np.bincount(choice)):
             cover = whole(samples.edges, component, choice == chosen)
             graph, method = from_model(self._model(samples, cover)), solver or choices[chosen]
-            result = (most_probable if maximise else marginals)(
-                graph, solver=method, threads=threads
-            )
+            result = infer(graph, solver=method, threads=threads)
             found[cover.node_of] = result[np.arange(len(cover.node_of))]
         return found
 

@@ -13,14 +13,13 @@ from fgraph._types import Array, FilePath
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.io import archive
 from fgraph.learn.labels import checked_classes
-from fgraph.learn.optimise import Scaling, Search
+from fgraph.learn.optimise import MOST_WHITENED, Scaling, Search
 from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import Samples, is_networkx, read_samples
 from fgraph.learn.workers import Objective, shard_ends, spread, thread_map
 from fgraph.results import ProgressCallback
 
 FORMAT = archive.Format("fgraph.learn", 1)
-_MOST_FEATURES_WHITENED = 2048
 _ROWS_PER_FEATURE = 30  # enough to estimate how features correlate
 
 
@@ -78,10 +77,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def to_dict(self) -> dict[str, Any]:
         """The fitted estimator as plain values and arrays."""
-        layout, options = (
-            self._fitted_layout(),
-            self.get_params() | {"progress": False, "threads": None},
-        )
+        layout = self._fitted_layout()
+        options = self.get_params() | {"progress": False, "threads": None}
         if isinstance(options.get("class_weight"), Mapping):
             options["class_weight"] = list(options["class_weight"].items())
         if options.get("classes") is not None:
@@ -139,21 +136,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _optimise(self, problem: "Problem", client: Any) -> None:
         layout, start = problem.layout, problem.start
         search = Search(self.l2, self.max_iter, self.tol, self.progress)
+        full, places = layout.widened(problem.is_used, len(start))
+        weights = np.zeros(len(start) + full.n_weights - layout.n_weights)
         if self.warm_start and hasattr(self, "weights_"):
-            if self._layout != layout or not np.array_equal(self.classes_, problem.classes):
+            if self._layout != full or not np.array_equal(self.classes_, problem.classes):
                 raise FactorGraphError("warm_start needs the same classes, features and options")
-            start = self.weights_
+            start = self.weights_[places]
+            weights += self.weights_ * (self.l2 == 0)  # only the prior moves an unused weight
         has_prior = np.ones(len(start), bool)
         has_prior[layout.node_indices()[layout.n_features :]] = False
         builders = [problem.shard(*ends) for ends in shard_ends(problem.work, len(start))]
         with spread(builders, 8 * problem.samples.features.size, self.threads, client) as objective:
             diagonal = objective.curvature() + self.l2 * has_prior
             gram = _gram(problem, diagonal[: layout.n_node_weights : layout.n_states], self.l2)
-            found = search.run(
-                objective, start, Scaling(diagonal, gram, layout.n_states), has_prior
-            )
-        self._layout, self.classes_ = layout, problem.classes
-        self.weights_, self.objective_, self.n_iter_ = found[:3]
+            scaling = Scaling(diagonal, gram, layout.n_states)
+            found = search.run(objective, start, lambda _: scaling, has_prior)
+        weights[places] = found.weights
+        self._layout, self.classes_ = full, problem.classes
+        self.weights_, self.objective_, self.n_iter_ = weights, found.objective, found.n_iter
 
     def _read(self, X: Any) -> Samples:
         layout = self._fitted_layout()
@@ -179,6 +179,7 @@ class Problem(NamedTuple):
     start: Array  # the first weights
     work: Array  # per sample
     shard: Callable[[int, int], Callable[[], Objective]]
+    is_used: Array | None = None  # per given feature, if `samples` and `layout` leave some out
 
 
 def load(path: FilePath) -> Any:
@@ -198,7 +199,7 @@ def _is_learnt(name: str) -> bool:
 def _gram(problem: Problem, diagonal: Array, l2: float) -> Array | None:
     """The Hessian's block for one state's node weights: `diagonal`, and how features correlate."""
     features, layout = problem.samples.features, problem.layout
-    if sparse.issparse(features) or not 0 < len(diagonal) <= _MOST_FEATURES_WHITENED:
+    if sparse.issparse(features) or not 0 < len(diagonal) <= MOST_WHITENED:
         return None
     count = min(len(features), max(_ROWS_PER_FEATURE * len(diagonal), 2000))
     rows = layout.node_features(

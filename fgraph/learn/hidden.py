@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 from fgraph._names import is_integer
 from fgraph._types import Array
-from fgraph.assembly import union
 from fgraph.errors import FactorGraphError
 from fgraph.graph import FactorGraph
 from fgraph.inference import marginals
@@ -152,34 +151,25 @@ class HiddenCRF(Estimator):
         )
         layout = self._layout_for(X, samples, int(n_hidden))
         weights = checked_sample_weights(sample_weight, (len(X),))
-        allowed = (
-            None
-            if node_labels is None
-            else _allowed(node_labels, samples, form, classes, int(n_hidden))
-        )
+        allowed = None
+        if node_labels is not None:
+            allowed = _allowed(node_labels, samples, form, classes, int(n_hidden))
 
         def shard(first: int, end: int) -> Callable[[], CategoryLikelihood]:
             own = None if allowed is None else allowed[slice(*samples.node_start[[first, end]])]
             rest = present[first:end], own, weights[first:end], comparison
             return partial(CategoryLikelihood, layout, samples.between(first, end), *rest)
 
-        work = layout.work(
-            samples, 2 ** len(classes) if comparison == "joint" else len(classes) + 1
-        )
-        return form, Problem(
-            samples, layout, classes, self._start(layout, samples, len(classes)), work, shard
-        )
+        n_rows = 2 ** len(classes) if comparison == "joint" else len(classes) + 1
+        start, work = self._start(layout, samples, len(classes)), layout.work(samples, n_rows)
+        return form, Problem(samples, layout, classes, start, work, shard)
 
     def _start(self, layout: Pairwise, samples: Samples, n_categories: int) -> Array:
         """Each category leans to the hidden state with its index, and the rest is small noise."""
-        rng, (links, priors) = (
-            np.random.default_rng(self.random_state),
-            category_indices(layout, n_categories),
-        )
-        start, n_nodes = np.zeros(priors[-1] + 1), max(samples.features.shape[0], 1)
-        values = (
-            samples.features.data if sparse.issparse(samples.features) else samples.features.ravel()
-        )
+        rng, features = np.random.default_rng(self.random_state), samples.features
+        links, priors = category_indices(layout, n_categories)
+        start, n_nodes = np.zeros(priors[-1] + 1), max(features.shape[0], 1)
+        values = features.data if sparse.issparse(features) else features.ravel()
         nodes = layout.node_indices()[: layout.n_features]
         start[nodes] = rng.normal(0, 0.1 / (np.sqrt(values @ values / n_nodes) or 1), nodes.shape)
         leaning = np.eye(*links.shape) + rng.normal(0, 0.1, links.shape)
@@ -221,41 +211,33 @@ class HiddenCRF(Estimator):
         return np.minimum(found, 1)
 
     def _by_layers(self, wants_nodes: bool, samples: Samples, threads: int) -> Array:
-        graphs = [self._graph(samples.between(i, i + 1)) for i in range(samples.n_samples)]
-        is_category = np.concatenate(
-            [
-                np.arange(g.n_variables) >= n
-                for g, n in zip(graphs, np.diff(samples.node_start), strict=True)
-            ]
-        )
-        hidden, categories = np.flatnonzero(~is_category), np.flatnonzero(is_category)
+        n, n_nodes = samples.n_samples, samples.features.shape[0]
+        graph = self._graph(samples)
+        hidden, categories = np.arange(n_nodes), np.arange(n_nodes, graph.n_variables)
         solver = BP(Layers([hidden, categories]), tol=1e-5)
-        result = marginals(union(graphs), solver=solver, threads=threads)
+        result = marginals(graph, solver=solver, threads=threads)
         if wants_nodes:
             return result[hidden].reshape(-1, self._layout.n_states)
-        return result[categories][:, 1].reshape(samples.n_samples, -1)
+        return result[categories][:, 1].reshape(n, -1)
 
-    def _graph(self, sample: Samples) -> FactorGraph:
+    def _graph(self, samples: Samples) -> FactorGraph:
+        """All the nodes, then each sample's categories."""
         graph, links, priors = FactorGraph(), self.category_coef_, self.category_prior_
-        nodes = graph.add_variables(sample.features.shape[0], self._layout.n_states)
-        graph.add_unaries(nodes, log_potentials=sample.features @ self.coef_.T + self.intercept_)
+        nodes = graph.add_variables(samples.features.shape[0], self._layout.n_states)
+        graph.add_unaries(nodes, log_potentials=samples.features @ self.coef_.T + self.intercept_)
         tables = self.label_table_
         if self._layout.n_edge_features:
-            tables = tables + np.tensordot(sample.edge_features, self.edge_coef_, 1)
-        graph.add_factors(sample.edges, log_potentials=tables)
+            tables = tables + np.tensordot(samples.edge_features, self.edge_coef_, 1)
+        graph.add_factors(samples.edges, log_potentials=tables)
         if self.form_ == "single":
             links, priors = links[None], priors[None]
         else:
-            links, priors = (
-                np.stack([0 * links, links], axis=1),
-                np.column_stack([0 * priors, priors]),
-            )
-        categories = graph.add_variables(len(priors), priors.shape[1])
-        graph.add_unaries(categories, log_potentials=priors)
-        for category, table in zip(categories, links, strict=True):
-            graph.add_factors(
-                np.column_stack([np.full(len(nodes), category), nodes]), log_potentials=table
-            )
+            links = np.stack([0 * links, links], axis=1)
+            priors = np.column_stack([0 * priors, priors])
+        categories = graph.add_variables((samples.n_samples, len(priors)), priors.shape[1])
+        graph.add_unaries(categories, log_potentials=np.tile(priors, (len(categories), 1, 1)))
+        for own, table in zip(categories[samples.sample_of_node].T, links, strict=True):
+            graph.add_factors(np.column_stack([own, nodes]), log_potentials=table)
         return graph
 
 

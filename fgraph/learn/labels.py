@@ -9,7 +9,7 @@ import numpy as np
 
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
-from fgraph.learn.samples import as_list, error_at, is_networkx, naming
+from fgraph.learn.samples import as_list, error_at, is_networkx, per_sample
 
 MOST_CLASSES = 20_000
 
@@ -25,22 +25,8 @@ class NodeLabels:
         if len(samples) != len(node_start) - 1:
             raise FactorGraphError(f"X has {len(node_start) - 1} samples, but y has {len(samples)}")
         self._masks: dict[int, Array] = {}
-        columns = []
-        for i, (labels, n_nodes) in enumerate(
-            zip(samples, np.diff(node_start).tolist(), strict=True)
-        ):
-            with naming(i):
-                columns.append(self._column(i, labels, n_nodes))
-        if all(isinstance(column, np.ndarray) for column in columns):
-            values, self._codes = np.unique(
-                np.concatenate([np.empty(0, int), *columns]), return_inverse=True
-            )
-            distinct = values.tolist()
-        else:
-            code_of: dict[Any, int] = {}
-            each = map(_hashable, itertools.chain.from_iterable(columns))
-            self._codes = np.array([code_of.setdefault(label, len(code_of)) for label in each], int)
-            distinct = list(code_of)
+        columns = per_sample(self._column, itertools.count(), samples, np.diff(node_start).tolist())
+        self._codes, distinct = _factorised(columns)
         self._sets = [self._checked(code, value) for code, value in enumerate(distinct)]
 
     def classes(self) -> Array:
@@ -75,7 +61,8 @@ class NodeLabels:
     def _column(self, sample: int, labels: Any, n_nodes: int) -> Any:
         if labels is None:
             return np.full(n_nodes, -1)
-        if not hasattr(labels, "__len__") or isinstance(labels, Set | Mapping):
+        is_plain = type(labels) is np.ndarray or type(labels) is list
+        if not is_plain and (not hasattr(labels, "__len__") or isinstance(labels, Set | Mapping)):
             raise FactorGraphError(f"its labels must be a list, not {type(labels).__name__}")
         if len(labels) != n_nodes:
             raise FactorGraphError(f"it has {n_nodes} nodes, but {len(labels)} labels")
@@ -150,6 +137,18 @@ def labels_of_graphs(X: list[Any], y: Any, attribute: str) -> Any:
                 raise FactorGraphError(f"sample {i}: there is no node {unknown[0]!r}")
             samples[i] = [labels.get(node) for node in graph]
     return samples
+
+
+def _factorised(columns: list[Any]) -> tuple[Array, list[Any]]:
+    """Each node's place among the distinct labels, and those."""
+    if all(type(column) is np.ndarray for column in columns):
+        values, codes = np.unique(np.concatenate([np.empty(0, int), *columns]), return_inverse=True)
+        return codes, values.tolist()
+    labels = list(itertools.chain.from_iterable(columns))
+    if not {*map(type, labels)} <= {str, int, type(None)}:
+        labels = list(map(_hashable, labels))
+    code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return np.fromiter(map(code_of.__getitem__, labels), int, len(labels)), list(code_of)
 
 
 def _hashable(label: Any) -> Any:

@@ -127,7 +127,8 @@ class LogLikelihood:
         """Minimises -log-likelihood + (l2 / 2) * |theta|^2 by L-BFGS, from `start` or zeros."""
         search = Search(l2, max_iter, tol, progress)
         theta = np.zeros(self.n_weights) if start is None else self._checked(start)
-        return search.run(lambda at: self(at, threads), theta, Scaling(self.curvature() + l2))
+        scaling = Scaling(self.curvature() + l2)
+        return search.run(lambda at: self(at, threads), theta, lambda _: scaling)
 
     def _checked(self, theta: Any) -> Array:
         theta = number_array(theta, "the weights")
@@ -161,12 +162,22 @@ def _only_states(structure: Structure, allowed: Array) -> Array:
     )
 
 
+def entries_of(structure: Structure, factors: Array, states: Array) -> Array:
+    """Shaped (rows, factors): where each row of states falls in tables of one shape, or -1."""
+    entries = np.zeros((len(states), len(factors)), np.int64)
+    for extent, variables in zip(
+        structure.table_shape(factors[:1]), structure.scopes_of(factors).T, strict=True
+    ):
+        own = states[:, variables]
+        entries = np.where((own < 0) | (entries < 0), -1, entries * extent + own)
+    return entries
+
+
 def _observed_entries(structure: Structure, term: FlatTerm, states: Array) -> tuple[Array, Array]:
     """Which factors every row observes wholly, and each row's entry in their tables."""
-    shape, own = structure.table_shape(term.factors), states[:, structure.scopes_of(term.factors)]
-    strides = np.cumprod([1, *shape[::-1]])[-2::-1] if shape else np.empty(0, int)
-    fixed = np.flatnonzero((own >= 0).all(axis=(0, 2)))
-    entries = own[:, fixed] @ strides
+    entries = entries_of(structure, term.factors, states)
+    fixed = np.flatnonzero((entries >= 0).all(axis=0))
+    entries = entries[:, fixed]
     if term.offset is not None:  # the solver reports data that is impossible
         is_possible = (term.offset[entries] > -np.inf).all(axis=0)
         fixed, entries = fixed[is_possible], entries[:, is_possible]

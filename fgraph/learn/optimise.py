@@ -1,9 +1,10 @@
 """L-BFGS on a log-likelihood with a Gaussian prior."""
 
+import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,11 +18,12 @@ from fgraph.errors import ConvergenceWarning, FactorGraphError
 from fgraph.results import Progress, ProgressCallback
 from fgraph.solvers.base import check_stopping_rule
 
-_MEMORY = 20  # steps; twice the usual saves about a tenth of them
-_WARNING_SPAN, _WARNING_GAIN = (
-    10,
-    1e-4,
-)  # a fit that gained less in its last steps is as good as done
+# Steps that L-BFGS remembers. 20 saves about a tenth of them, but costs more on many weights.
+_LONG_MEMORY, _SHORT_MEMORY, _MANY_WEIGHTS = 20, 6, 30_000
+# A fit that gained less than this in its last steps is as good as done.
+_WARNING_SPAN, _WARNING_GAIN = 10, 1e-4
+
+MOST_WHITENED = 2048  # rows of a Gram matrix, whose cost grows as their cube
 
 
 class Optimum(NamedTuple):
@@ -46,7 +48,8 @@ class Scaling:
             correlation = gram * scale * scale[:, None]
             np.fill_diagonal(correlation, 1 + 1e-6)  # without a prior, it may be singular
             root = linalg.cholesky(correlation)
-            self._whitening = scale[:, None] * linalg.solve_triangular(root, np.eye(len(root)))
+            inverse = linalg.lapack.dtrtri(root, overwrite_c=True)[0] if len(root) else root
+            self._whitening = scale[:, None] * inverse
         self._shape = len(self._whitening), width
 
     def __call__(self, vector: Array, transposed: bool = False) -> Array:
@@ -74,14 +77,16 @@ class Search:
         self,
         log_likelihood: Callable[[Array], tuple[float, Array]],
         start: Array,
-        scaling: Scaling,
+        scaling_at: Callable[[Array], Scaling],
         has_prior: Any = True,
+        restarts: Sequence[int] = (),
     ) -> Optimum:
-        precision, values, started = self.l2 * has_prior, [], time.monotonic()
-        bar = ProgressBar()
+        """After each number of steps in `restarts`, it starts over with a new scaling."""
+        values: list[float] = []
+        precision, started, bar = self.l2 * has_prior, time.monotonic(), ProgressBar()
         report = self.progress if callable(self.progress) else bar if self.progress else None
 
-        def objective(step: Array) -> tuple[float, Array]:
+        def objective(step: Array, start: Array, scaling: Scaling) -> tuple[float, Array]:
             theta = start + scaling(step)
             value, gradient = log_likelihood(theta)
             pull = precision * theta
@@ -96,30 +101,30 @@ class Search:
                 )
 
         if len(start) == 0:
-            return Optimum(start, objective(start)[0], 0, True)
-        options = {
-            "maxiter": self.max_iter,
-            "maxfun": 20 * self.max_iter,
-            "ftol": self.tol,
-            "gtol": 0,
-            "maxcor": _MEMORY,
-        }
-        try:
-            found = optimize.minimize(
-                objective,
-                0 * start,
-                jac=True,
-                method="L-BFGS-B",
-                callback=after_step,
-                options=options,
-            )
-        finally:
-            bar.close()
-        converged = found.nit < self.max_iter or _gain(values[-_WARNING_SPAN - 1 :]) < _WARNING_GAIN
+            return Optimum(start, objective(start, start, Scaling(start))[0], 0, True)
+        memory = _LONG_MEMORY if len(start) <= _MANY_WEIGHTS else _SHORT_MEMORY
+        options = {"maxfun": 20 * self.max_iter, "ftol": self.tol, "gtol": 0, "maxcor": memory}
+        with contextlib.closing(bar):
+            for end in [*(n for n in restarts if n < self.max_iter), self.max_iter]:
+                scaling = scaling_at(start)
+                found = optimize.minimize(
+                    objective,
+                    0 * start,
+                    (start, scaling),
+                    jac=True,
+                    method="L-BFGS-B",
+                    callback=after_step,
+                    options=options | {"maxiter": end - len(values)},
+                )
+                start = start + scaling(found.x)
+                if len(values) < end:
+                    break
+        n_iter = len(values)
+        converged = n_iter < self.max_iter or _gain(values[-_WARNING_SPAN - 1 :]) < _WARNING_GAIN
         if self.tol and not converged:
             message = f"the fit was still improving after max_iter={self.max_iter} iterations"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return Optimum(start + scaling(found.x), float(found.fun), int(found.nit), converged)
+        return Optimum(start, float(found.fun), n_iter, converged)
 
 
 def _gain(values: list[float]) -> float:

@@ -45,6 +45,14 @@ class Pairwise(NamedTuple):
         indices: Array = np.add.outer(firsts, table)
         return indices
 
+    def widened(self, is_used: Array | None, n_weights: int) -> tuple["Pairwise", Array]:
+        """The layout that has unused features too, and where this one's weights stand in it."""
+        if is_used is None:
+            return self, np.arange(n_weights)
+        is_kept = np.ones(n_weights + (len(is_used) - self.n_features) * self.n_states, bool)
+        is_kept[: len(is_used) * self.n_states] = np.repeat(is_used, self.n_states)
+        return self._replace(n_features=len(is_used)), np.flatnonzero(is_kept)
+
     def node_features(self, features: Any) -> Any:
         if not self.has_intercept:
             return features

@@ -1,19 +1,24 @@
 """Graphs with features, checked and laid end to end."""
 
-import contextlib
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from fgraph._names import integer_array
 from fgraph._native import storage
+from fgraph._tables import number_array
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.learn.terms import checked_features, row_not_finite
+
+T = TypeVar("T")
+
+_INDEX = np.dtype(np.int64)
 
 
 class Samples(NamedTuple):
@@ -41,6 +46,13 @@ class Samples(NamedTuple):
             edges - edges[0],
         )
 
+    def compacted(self) -> tuple["Samples", Array | None]:
+        """Without the sparse features that no node has, and whether each was kept."""
+        if not sparse.issparse(self.features):
+            return self, None
+        is_used = np.bincount(self.features.indices, minlength=self.features.shape[1]) > 0
+        return self._replace(features=self.features[:, np.flatnonzero(is_used)]), is_used
+
     def split(self, per_node: Array) -> list[Array]:
         starts = self.node_start.tolist()
         return [per_node[first:end] for first, end in itertools.pairwise(starts)]
@@ -48,16 +60,14 @@ class Samples(NamedTuple):
 
 def read_samples(X: Any, attribute: str, widths: tuple[int, int] | None = None) -> Samples:
     """`widths` are the numbers of node and edge features; by default, the first sample's."""
-    triples = []
-    for i, sample in enumerate(as_list(X, "X")):
-        with naming(i):
-            triples.append(_arrays(sample, attribute))
-    features, edges, edge_features = ([triple[k] for triple in triples] for k in range(3))
-    node_widths, edge_widths = widths or (None, None)
-    features = _joined(features, node_widths, "features per node")
-    node_start = storage.starts(np.array([triple[0].shape[0] for triple in triples], int))
+    triples = per_sample(partial(_arrays, attribute), as_list(X, "X"))
+    nodes, edges, links = ([triple[k] for triple in triples] for k in range(3))
+    node_width, edge_width = widths or (None, None)
+    n_nodes, n_edges = [own.shape[0] for own in nodes], list(map(len, edges))
+    features = _joined(nodes, n_nodes, node_width, "features per node")
+    node_start = storage.starts(np.array(n_nodes, int))
     joined_edges, edge_start = join_edges(edges, node_start)
-    joined = _joined(edge_features, edge_widths, "features per edge")
+    joined = _joined(links, n_edges, edge_width, "features per edge")
     joined = joined.toarray() if sparse.issparse(joined) else joined
     for matrix, start, noun in ((features, node_start, "node"), (joined, edge_start, "edge")):
         if (row := row_not_finite(matrix)) is not None:
@@ -66,6 +76,8 @@ def read_samples(X: Any, attribute: str, widths: tuple[int, int] | None = None) 
 
 
 def checked_edges(edges: Any) -> Array:
+    if type(edges) is np.ndarray and edges.shape[1:] == (2,) and edges.dtype == _INDEX:
+        return edges
     pairs = integer_array(() if edges is None else edges, "edges")
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
         hint = "; transpose them" if pairs.ndim == 2 and len(pairs) == 2 else ""
@@ -97,12 +109,15 @@ def as_list(items: Any, name: str) -> list[Any]:
     return list(items)
 
 
-@contextlib.contextmanager
-def naming(sample: int) -> Iterator[None]:
+def per_sample(read: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+    """Like `map`, but an error names its sample."""
+    results: list[T] = []
     try:
-        yield
+        for result in map(read, *columns):
+            results.append(result)
     except FactorGraphError as error:
-        raise FactorGraphError(f"sample {sample}: {error}") from None
+        raise FactorGraphError(f"sample {len(results)}: {error}") from None
+    return results
 
 
 def error_at(index: int, start: Array, noun: str, cause: str) -> FactorGraphError:
@@ -110,17 +125,18 @@ def error_at(index: int, start: Array, noun: str, cause: str) -> FactorGraphErro
     return FactorGraphError(f"sample {sample}: {noun} {index - start[sample]} {cause}")
 
 
-def _arrays(sample: Any, attribute: str) -> tuple[Any, Array, Any]:
-    if is_networkx(sample):
+def _arrays(attribute: str, sample: Any) -> tuple[Any, Array, Any]:
+    """Node features, edges, and edge features or None."""
+    if type(sample) is not tuple and is_networkx(sample):
         sample = _from_networkx(sample, attribute)
-    if not (isinstance(sample, tuple | list | np.ndarray) and len(sample) in (2, 3)):
+    if not (isinstance(sample, (tuple, list, np.ndarray)) and len(sample) in (2, 3)):
         raise FactorGraphError(
             "a sample is (node_features, edges), (node_features, edges, edge_features) "
             "or a networkx graph"
         )
     features, edges = checked_features(sample[0], "node features"), checked_edges(sample[1])
     if len(sample) == 2 or sample[2] is None or (len(edges) == 0 and np.shape(sample[2]) == (0,)):
-        return features, edges, np.empty((len(edges), 0))
+        return features, edges, None
     edge_features = checked_features(sample[2], "edge features")
     if edge_features.shape[0] != len(edges):
         raise FactorGraphError(
@@ -136,28 +152,35 @@ def _from_networkx(graph: Any, attribute: str) -> tuple[Any, Any, Any]:
     has_features = any(edge[2] is not None for edge in edges)
     return (
         features if len(features) else np.empty((0, 0)),
-        [(number_of[a], number_of[b]) for a, b, _ in edges],
+        np.array([number_of[node] for edge in edges for node in edge[:2]], int).reshape(-1, 2),
         _attribute_rows([(e[:2], e[2]) for e in edges], attribute, "edge")
         if has_features
         else None,
     )
 
 
-def _attribute_rows(items: list[tuple[Any, Any]], attribute: str, noun: str) -> list[Array]:
+def _attribute_rows(items: list[tuple[Any, Any]], attribute: str, noun: str) -> Array:
     for name, value in items:
         if value is None:
             raise FactorGraphError(f"{noun} {name!r} has no attribute {attribute!r}")
-    return [np.atleast_1d(value) for _, value in items]
+    values = [value for _, value in items]
+    if not all(type(value) is np.ndarray and value.ndim for value in values):
+        values = list(map(np.atleast_1d, values))
+    return number_array(values, f"{noun} features")
 
 
-def _joined(matrices: list[Any], width: int | None, what: str) -> Any:
-    """A matrix without rows fits any width."""
-    filled = [(i, matrix) for i, matrix in enumerate(matrices) if matrix.shape[0]]
-    if width is None:
-        width = filled[0][1].shape[1] if filled else 0
-    for i, matrix in filled:
-        if matrix.shape[1] != width:
-            raise FactorGraphError(f"sample {i}: has {matrix.shape[1]} {what}, not {width}")
-    if any(sparse.issparse(matrix) for _, matrix in filled):
-        return sparse.vstack([sparse.csr_array(matrix) for _, matrix in filled], format="csr")
-    return np.concatenate([np.empty((0, width)), *(matrix for _, matrix in filled)])
+def _joined(matrices: list[Any], heights: list[int], width: int | None, what: str) -> Any:
+    """None is a matrix without columns, and one without rows fits any width."""
+    filled = list(itertools.compress(matrices, heights))
+    widths = [0 if matrix is None else matrix.shape[1] for matrix in filled]
+    width = next(iter(widths), 0) if width is None else width
+    if set(widths) - {width}:
+        i, own = next(pair for pair in enumerate(widths) if pair[1] != width)
+        raise FactorGraphError(
+            f"sample {np.flatnonzero(heights)[i]}: has {own} {what}, not {width}"
+        )
+    if not (width and filled):
+        return np.empty((sum(heights), width))
+    if {*map(type, filled)} == {np.ndarray}:
+        return np.concatenate(filled)
+    return sparse.vstack([m if sparse.issparse(m) else sparse.csr_array(m) for m in filled], "csr")

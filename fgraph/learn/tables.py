@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fgraph._model import Model, alike, split_by
 from fgraph._names import checked_ids
@@ -11,16 +12,19 @@ from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.kinds import Code
 from fgraph.graph import FactorGraph, from_model, model_of
-from fgraph.inference import log_partition
+from fgraph.inference import log_partition, sample
 from fgraph.learn.expectations import exact_solver
-from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
+from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights, entries_of
 from fgraph.learn.linear import LinearModel
-from fgraph.learn.optimise import Scaling, Search
+from fgraph.learn.optimise import MOST_WHITENED, Scaling, Search
 from fgraph.learn.terms import FlatTerm, Term, flattened
 from fgraph.learn.workers import shard_ends, spread
 from fgraph.results import ProgressCallback
+from fgraph.solvers.junction_tree import JunctionTree
 
 _JITTER = 0.1
+_RESTARTS = (5, 15, 40)  # by then the gaps are filled in better, and so the Hessian is known better
+_ROWS_COMPLETED, _MOST_COUNTED = 4000, 2**21  # the second is of rows times factors
 
 
 def fit_tables(
@@ -69,8 +73,47 @@ def fit_tables(
                 partial(LogLikelihood.of_checked, linear, allowed[own], weights[own, None])
             )
     with spread(builders, allowed.nbytes, threads, client) as objective:
-        found = search.run(objective, start, Scaling(objective.curvature() + l2))
+        scaling_at = partial(_scaling, linear, allowed, weights, l2, threads)
+        found = search.run(
+            objective, start, scaling_at, restarts=() if is_complete.all() else _RESTARTS
+        )
     return from_model(linear.at(found.weights))
+
+
+def _scaling(
+    linear: LinearModel,
+    allowed: Array,
+    weights: Array,
+    l2: float,
+    threads: int | None,
+    theta: Array,
+) -> Scaling:
+    """Near the optimum, the Hessian is about the covariance of the rows' counts of each entry.
+
+    It is estimated from rows whose gaps are filled in by sampling.
+    """
+    total = weights.sum()
+    n_rows = min(_ROWS_COMPLETED, 1 + _MOST_COUNTED // len(linear.model.structure.kind))
+    rows = np.searchsorted(weights.cumsum(), (np.arange(n_rows) + 0.5) * total / n_rows)
+    given = linear.at(theta)._replace(allowed=allowed[rows], n_rows=n_rows)
+    states = sample(from_model(given), 1, rng=0, solver=JunctionTree(), threads=threads).states[
+        :, 0
+    ]
+    used = np.hstack(
+        [
+            term.weights[0, entries_of(given.structure, term.factors, states)]
+            for term in linear.terms
+        ]
+    )
+    starts = used.shape[1] * np.arange(n_rows + 1)
+    counts = sparse.csr_array((np.ones(used.size), used.ravel(), starts), (n_rows, len(theta)))
+    counts.sum_duplicates()
+    mean, floor = counts.mean(axis=0), l2 + total / n_rows
+    if len(theta) > MOST_WHITENED:
+        return Scaling(total * (counts.power(2).mean(axis=0) - mean**2) + floor)
+    gram = total * ((counts.T @ counts).toarray() / n_rows - np.outer(mean, mean))
+    gram += floor * np.eye(len(theta))
+    return Scaling(gram.diagonal(), gram)
 
 
 def _tied_tables(model: Model, factors: Any) -> tuple[list[FlatTerm], Array]:

@@ -15,9 +15,8 @@ TagForm = Literal["matrix", "sets", "single"]
 
 def read_tags(y: Any, n_samples: int) -> tuple[TagForm, Array, Array]:
     """The form, the categories, and a boolean matrix shaped (samples, categories)."""
-    rows = as_list(
-        y.to_numpy() if hasattr(y, "to_numpy") else y.toarray() if hasattr(y, "toarray") else y, "y"
-    )
+    y = y.to_numpy() if hasattr(y, "to_numpy") else y.toarray() if hasattr(y, "toarray") else y
+    rows = as_list(y, "y")
     if len(rows) != n_samples or not rows:
         raise FactorGraphError(f"X has {n_samples} samples, and y has {len(rows)}")
     is_single = [isinstance(row, str) or not hasattr(row, "__len__") for row in rows]
@@ -44,9 +43,9 @@ def write_tags(form: TagForm, classes: Array, probabilities: Array) -> Any:
     if form == "single":
         return classes[probabilities.argmax(axis=1)]
     present = probabilities > 0.5
-    return (
-        present.astype(int) if form == "matrix" else [set(classes[row].tolist()) for row in present]
-    )
+    if form == "matrix":
+        return present.astype(int)
+    return [set(classes[row].tolist()) for row in present]
 
 
 def _indicators(lists: list[list[Any]]) -> Array:

@@ -13,6 +13,7 @@ from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.factors.kinds import Code
 
+_FLOAT = np.dtype(np.float64)
 _TYPICAL_VARIANCE = 0.05  # of a table's indicator entries, all together
 _BLOCK, _SMALL_PRODUCT = 128, 10**6  # in rows, and in multiplications
 
@@ -125,6 +126,10 @@ def flattened(term: Term, structure: Structure) -> FlatTerm:
 
 def checked_features(features: Any, what: str) -> Any:
     """A float64 matrix, dense or CSR, which may be the caller's own."""
+    kind = type(features)
+    is_ready = kind is sparse.csr_array or (kind is np.ndarray and features.flags.carray)
+    if is_ready and features.ndim == 2 and features.dtype == _FLOAT:
+        return features
     if not sparse.issparse(features):
         features = number_array(features, what)
     if features.ndim != 2 or features.dtype.kind not in "fiub":

@@ -268,3 +268,14 @@ def test_bad_input_names_the_sample(sample, labels, message):
 def test_bad_sets_and_options_are_refused(options, y, message):
     with pytest.raises(fg.FactorGraphError, match=message):
         CRF(**options).fit([(F, E)], y)
+
+
+def test_sparse_features_that_never_occur_change_nothing():
+    rng = np.random.default_rng(0)
+    features, edges = rng.normal(size=(30, 6)) * [0, 1, 0, 0, 1, 1], fg.grid_edges(np.arange(30))
+    y, options = [rng.integers(0, 3, 30)], {"fit_intercept": True, "warm_start": True}
+    dense = CRF(**options).fit([(features, edges)], y)
+    crf = CRF(**options).fit([(sparse.csr_array(features[::-1] + 1), edges)], y)
+    assert_allclose(crf.fit([(sparse.csr_array(features), edges)], y).coef_, dense.coef_, atol=1e-3)
+    assert_allclose(crf.label_table_, dense.label_table_, atol=1e-3)
+    assert not crf.coef_[:, [0, 2, 3]].any()

@@ -115,3 +115,19 @@ def test_a_variable_that_is_never_seen_leaves_a_symmetric_start():
     g.add_factors([[0, 1], [0, 2], [0, 3]], energies=np.zeros((3, 2, 2)))
     fitted = fit_tables(g, {v: [0, 1] for v in (1, 2, 3)}, sample_weight=[500, 500])
     assert fg.joint(fitted, [1, 2, 3]).table[0, 0, 0] > 0.45
+
+
+def test_tables_on_loops_reach_a_stationary_point_in_few_steps():
+    rng, g, steps = np.random.default_rng(3), fg.FactorGraph(), []
+    x = g.add_variables(6, 3)
+    scopes = np.column_stack([x, np.roll(x, 1), np.roll(x, 2)])
+    ids = g.add_factors(scopes, energies=rng.normal(size=(6, 3, 3, 3)))
+    g.add_factor([], potentials=2)
+    states = fg.sample(g, 300, rng).states
+    data = dict(enumerate(np.where(rng.random(states.shape) < 0.15, np.nan, states).T))
+    fitted = fit_tables(g, data, progress=steps.append)
+    seen = fg.marginals(fitted.condition_rows(data)).factor(ids).sum(axis=0)
+    slopes = seen - 300 * fg.marginals(fitted).factor(ids)
+    assert_allclose(slopes, [fitted.log_table(f) for f in ids], atol=0.02)
+    assert fitted.log_table(6) == pytest.approx(0, abs=0.02)
+    assert len(steps) < 25

@@ -1,0 +1,60 @@
+"""A result on one graph, as text for people or as JSON."""
+
+import dataclasses
+import functools
+import itertools
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fgraph.graph import from_model
+from fgraph.io.records import Field, records
+from fgraph.results import Assignment, Marginals, Result
+
+
+def as_json(result: Result) -> str:
+    fields = {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in _fields(result).items()
+    }
+    text = json.dumps(fields, default=np.ndarray.tolist, allow_nan=False)
+    if not isinstance(result, Marginals):
+        return text
+    n_states = result._model.structure.n_states
+    field = Field(result._probabilities, n_states, between=b", ")
+    rows = records(len(n_states), field, exactly=True).decode().splitlines()
+    keys = map(json.encoder.encode_basestring_ascii, _names(result))
+    entries = ", ".join([f"{key}: [{row}]" for key, row in zip(keys, rows, strict=True)])
+    return f'{text[:-1]}, "marginals": {{{entries}}}}}'
+
+
+def as_text(result: Result) -> str:
+    rows = [(name, str(value)) for name, value in _fields(result).items() if name != "states"]
+    if isinstance(result, Assignment):
+        rows += [("", ""), *zip(_names(result), map(str, result.to_dict().values()), strict=True)]
+    elif isinstance(result, Marginals):
+        rows += [("", ""), *zip(_names(result), _distributions(result), strict=True)]
+    width = max(len(name) for name, _ in rows) + 2
+    return "\n".join([(name.ljust(width) + value).rstrip() for name, value in rows])
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(result)]
+    return {name: getattr(result, name) for name in names if name[0] != "_" and name != "trace"}
+
+
+def _names(result: Result) -> Iterator[str]:
+    return map(str, from_model(result._model).names)
+
+
+def _distributions(result: Marginals) -> Iterator[str]:
+    @functools.cache
+    def template(states: Sequence[str | int]) -> str:
+        return "  ".join(f"{str(state).replace('%', '%%')}: %.6g" for state in states)
+
+    structure, values = result._model.structure, tuple(result._probabilities.tolist())
+    for v, (first, end) in enumerate(itertools.pairwise(structure.state_start.tolist())):
+        yield template(structure.names.state_labels(v, end - first)) % values[first:end]
