@@ -5,19 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fgraph._model import Model, Parts, Structure, Values
-from fgraph._names import Names
-from fgraph._native import storage
 from fgraph._tables import number_array
 from fgraph._types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.graph import FactorGraph, from_model, model_of
 from fgraph.learn.expectations import expectations_of
-from fgraph.learn.linear import LinearModel, parts_of
+from fgraph.learn.linear import LinearModel
+from fgraph.learn.observed import Observed
 from fgraph.learn.optimise import Optimum, Scaling, Search
-from fgraph.learn.terms import FlatTerm, Term, flattened
+from fgraph.learn.terms import Term, flattened
 from fgraph.results import ProgressCallback
-from fgraph.solvers.rewriting import with_factors
 
 
 class LogLikelihood:
@@ -62,49 +59,19 @@ class LogLikelihood:
         return self
 
     def _compile(self, linear: LinearModel, allowed: Array, weights: Array) -> None:
-        """A factor whose variables are all observed adds the same counts whatever the weights."""
         self._linear, self._weights, self.n_weights = linear, weights, linear.n_weights
         self._free = expectations_of(linear.model, linear.terms)
-        structure = linear.model.structure
-        states = _only_states(structure, allowed.reshape(len(weights), -1))
-        is_open = np.ones(len(structure.kind), bool)
-        counts, self._constant = linear.zeros(), 0.0
-        for term, total in zip(linear.terms, counts, strict=True):
-            fixed, entries = _observed_entries(structure, term, states)
-            each = weights[:, parts_of(structure, term.factors[fixed])]
-            np.add.at(
-                total.reshape(-1),
-                (term.table_of[fixed] * total.shape[1] + entries).ravel(),
-                each.ravel(),
-            )
-            self._constant += 0 if term.offset is None else (each * term.offset[entries]).sum()
-            is_open[term.factors[fixed]] = False
-        self._counts = linear.gradient(counts)
-        given = linear.model._replace(
-            allowed=allowed, n_rows=len(allowed) if allowed.ndim > 1 else None
-        )
-        self._given = _restricted(given, np.flatnonzero(is_open), states.min(axis=0) < 0)
-        place, terms = np.cumsum(is_open) - 1, []
-        for term in linear.terms:
-            kept = is_open[term.factors]
-            terms.append(
-                term._replace(factors=place[term.factors[kept]], table_of=term.table_of[kept])
-            )
-        self._conditioned = expectations_of(self._given, terms)
+        self._observed = Observed(linear, allowed, weights)
 
     def __call__(self, theta: Any, threads: int | None = None) -> tuple[float, Array]:
-        theta = self._checked(theta)
+        theta, observed = self._checked(theta), self._observed
         model, by_table = self._linear.at(theta), self._linear.zeros()
-        value = self._constant + theta @ self._counts
-        passes = [(self._free, model, -self._weights.sum(axis=0, keepdims=True))]
-        if self._given.structure.n_states.size or self._given.structure.kind.size:
-            values = Values(self._given.values.table_of, model.values.common)
-            passes.append((self._conditioned, self._given._replace(values=values), self._weights))
-        for expectations, solved, coefficients in passes:
-            result, log_z = expectations.solve(solved, threads)
-            value += np.vdot(coefficients, log_z)
-            expectations.add(result, coefficients, by_table)
-        return float(value), self._counts + self._linear.gradient(by_table)
+        totals = self._weights.sum(axis=0, keepdims=True)
+        solved, log_z = self._free.solve(model, threads)
+        self._free.add(solved, -totals, by_table)
+        value = observed.constant + theta @ observed.counts - np.vdot(totals, log_z)
+        value += observed.add_latent(model, threads, by_table)
+        return float(value), observed.counts + self._linear.gradient(by_table)
 
     def graph(self, theta: Any) -> FactorGraph:
         """The graph with the tables that these weights give."""
@@ -150,57 +117,3 @@ def checked_sample_weights(weights: Any, shape: Sequence[int]) -> Array:
     if not array.any():
         raise FactorGraphError("there is no sample with a weight above zero")
     return array
-
-
-def _only_states(structure: Structure, allowed: Array) -> Array:
-    """Shaped (rows, variables): the one allowed state, or -1."""
-    starts = structure.state_start[:-1]
-    rank = np.arange(allowed.shape[1]) - np.repeat(starts, structure.n_states)
-    counts = np.add.reduceat(allowed, starts, axis=1, dtype=np.int32)
-    return np.where(
-        counts == 1, np.add.reduceat(allowed * rank.astype(np.int32), starts, axis=1), -1
-    )
-
-
-def entries_of(structure: Structure, factors: Array, states: Array) -> Array:
-    """Shaped (rows, factors): where each row of states falls in tables of one shape, or -1."""
-    entries = np.zeros((len(states), len(factors)), np.int64)
-    for extent, variables in zip(
-        structure.table_shape(factors[:1]), structure.scopes_of(factors).T, strict=True
-    ):
-        own = states[:, variables]
-        entries = np.where((own < 0) | (entries < 0), -1, entries * extent + own)
-    return entries
-
-
-def _observed_entries(structure: Structure, term: FlatTerm, states: Array) -> tuple[Array, Array]:
-    """Which factors every row observes wholly, and each row's entry in their tables."""
-    entries = entries_of(structure, term.factors, states)
-    fixed = np.flatnonzero((entries >= 0).all(axis=0))
-    entries = entries[:, fixed]
-    if term.offset is not None:  # the solver reports data that is impossible
-        is_possible = (term.offset[entries] > -np.inf).all(axis=0)
-        fixed, entries = fixed[is_possible], entries[:, is_possible]
-    return fixed, entries
-
-
-def _restricted(model: Model, factors: Array, is_latent: Array) -> Model:
-    """Only `factors`, their variables and the latent ones."""
-    model = with_factors(model, factors)
-    old, is_kept = model.structure, is_latent.copy()
-    is_kept[old.scope] = True
-    place, kept = storage.starts(is_kept.astype(np.int32)), np.flatnonzero(is_kept)
-    names = Names(len(kept), {}, {}, {})
-    names.name_of = {
-        int(place[v]): name
-        for v, name in old.names.name_of.items()
-        if v < len(is_kept) and is_kept[v]
-    }
-    parts = old.parts and Parts(place[old.parts.variable_start], old.parts.factor_start)
-    scope = place[old.scope].astype(np.int32)
-    structure = Structure(
-        names, old.n_states[kept], old.scope_start, scope, old.kind, old.kinds, parts
-    )
-    assert model.allowed is not None
-    allowed = model.allowed.compress(np.repeat(is_kept, old.n_states), axis=-1)
-    return model._replace(structure=structure, allowed=allowed)

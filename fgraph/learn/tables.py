@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fgraph._model import Model, alike, split_by
 from fgraph._names import checked_ids
@@ -14,8 +13,9 @@ from fgraph.factors.kinds import Code
 from fgraph.graph import FactorGraph, from_model, model_of
 from fgraph.inference import log_partition, sample
 from fgraph.learn.expectations import exact_solver
-from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights, entries_of
+from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
 from fgraph.learn.linear import LinearModel
+from fgraph.learn.observed import entries_of
 from fgraph.learn.optimise import MOST_WHITENED, Scaling, Search
 from fgraph.learn.terms import FlatTerm, Term, flattened
 from fgraph.learn.workers import shard_ends, spread
@@ -23,8 +23,9 @@ from fgraph.results import ProgressCallback
 from fgraph.solvers.junction_tree import JunctionTree
 
 _JITTER = 0.1
+_FEWEST_ROWS, _LEAST_SHARE_SEEN = 100, 0.25
 _RESTARTS = (5, 15, 40)  # by then the gaps are filled in better, and so the Hessian is known better
-_ROWS_COMPLETED, _MOST_COUNTED = 4000, 2**21  # the second is of rows times factors
+_MOST_DRAWN, _MOST_COUNTED = 3000, 2**21  # rows, and rows times factors
 
 
 def fit_tables(
@@ -50,15 +51,7 @@ def fit_tables(
     search, model = Search(l2, max_iter, tol, progress), model_of(graph)
     if model.n_rows is not None or model.structure.parts:
         raise FactorGraphError("fit_tables takes one graph, not a batch or a union")
-    observed = graph.condition_rows(data)
-    given = model_of(observed)
-    weights = checked_sample_weights(sample_weight, given.row_shape)
-    log_partition(observed, solver=exact_solver(given), threads=threads)  # names an impossible row
-    assert given.allowed is not None
-    packed = np.packbits(given.allowed, axis=1)
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    allowed, weights = given.allowed[first], np.bincount(which, weights)
+    allowed, weights, n_rows = _distinct_rows(graph.condition_rows(data), sample_weight, threads)
     terms, start = _tied_tables(model, factors)
     linear = LinearModel(model, terms, len(start))
     is_complete = allowed.sum(axis=1) == len(model.structure.n_states)
@@ -73,46 +66,65 @@ def fit_tables(
                 partial(LogLikelihood.of_checked, linear, allowed[own], weights[own, None])
             )
     with spread(builders, allowed.nbytes, threads, client) as objective:
-        scaling_at = partial(_scaling, linear, allowed, weights, l2, threads)
-        found = search.run(
-            objective, start, scaling_at, restarts=() if is_complete.all() else _RESTARTS
-        )
+        if _shows_covariance(model, allowed, weights, n_rows) and len(start) <= MOST_WHITENED:
+            typical = allowed[_evenly_drawn(weights, graph.n_factors)]
+            scaling_at = partial(_scaling, linear, typical, weights.sum(), l2, threads)
+            restarts = () if is_complete.all() else _RESTARTS
+            found = search.run(objective, start, scaling_at, restarts=restarts)
+        else:
+            found = search.run(objective, start, lambda _: Scaling(objective.curvature() + l2))
     return from_model(linear.at(found.weights))
+
+
+def _distinct_rows(
+    observed: FactorGraph, sample_weight: Any, threads: int | None
+) -> tuple[Array, Array, int]:
+    """Their masks, their summed weights, and how many rows there were."""
+    given = model_of(observed)
+    weights = checked_sample_weights(sample_weight, given.row_shape)
+    log_partition(observed, solver=exact_solver(given), threads=threads)  # names an impossible row
+    assert given.allowed is not None
+    packed = np.packbits(given.allowed, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return given.allowed[first], np.bincount(which, weights), len(weights)
+
+
+def _shows_covariance(model: Model, allowed: Array, weights: Array, n_rows: int) -> bool:
+    """Not if the rows are few, or if a variable is so rarely seen that sampling would invent it."""
+    is_seen = np.add.reduceat(allowed, model.structure.state_start[:-1], axis=1, dtype=int) == 1
+    shares = weights @ is_seen / weights.sum()
+    return n_rows >= _FEWEST_ROWS and bool((shares >= _LEAST_SHARE_SEEN).all())
+
+
+def _evenly_drawn(weights: Array, n_factors: int) -> Array:
+    """Rows, each about as often as its weight says."""
+    count = min(_MOST_DRAWN, 1 + _MOST_COUNTED // max(n_factors, 1))
+    marks: Array = (np.arange(count) + 0.5) * weights.sum() / count
+    return weights.cumsum().searchsorted(marks)
 
 
 def _scaling(
     linear: LinearModel,
-    allowed: Array,
-    weights: Array,
+    typical: Array,
+    total: float,
     l2: float,
     threads: int | None,
     theta: Array,
 ) -> Scaling:
     """Near the optimum, the Hessian is about the covariance of the rows' counts of each entry.
 
-    It is estimated from rows whose gaps are filled in by sampling.
+    That comes from `typical` rows with their gaps sampled. `total` is the weight of all rows.
     """
-    total = weights.sum()
-    n_rows = min(_ROWS_COMPLETED, 1 + _MOST_COUNTED // len(linear.model.structure.kind))
-    rows = np.searchsorted(weights.cumsum(), (np.arange(n_rows) + 0.5) * total / n_rows)
-    given = linear.at(theta)._replace(allowed=allowed[rows], n_rows=n_rows)
-    states = sample(from_model(given), 1, rng=0, solver=JunctionTree(), threads=threads).states[
-        :, 0
-    ]
-    used = np.hstack(
-        [
-            term.weights[0, entries_of(given.structure, term.factors, states)]
-            for term in linear.terms
-        ]
-    )
-    starts = used.shape[1] * np.arange(n_rows + 1)
-    counts = sparse.csr_array((np.ones(used.size), used.ravel(), starts), (n_rows, len(theta)))
-    counts.sum_duplicates()
-    mean, floor = counts.mean(axis=0), l2 + total / n_rows
-    if len(theta) > MOST_WHITENED:
-        return Scaling(total * (counts.power(2).mean(axis=0) - mean**2) + floor)
-    gram = total * ((counts.T @ counts).toarray() / n_rows - np.outer(mean, mean))
-    gram += floor * np.eye(len(theta))
+    given = linear.at(theta)._replace(allowed=typical, n_rows=len(typical))
+    drawn = sample(from_model(given), 1, rng=0, solver=JunctionTree(), threads=threads)
+    entries = partial(entries_of, given.structure, states=drawn.states[:, 0])
+    used = np.hstack([term.weights[0, entries(term.factors)] for term in linear.terms])
+    n, size = len(used), len(theta)
+    places = used + size * np.arange(n)[:, None]
+    counts = np.bincount(places.ravel(), minlength=n * size).reshape(n, size)
+    centred = counts - counts.mean(axis=0)
+    gram = total / n * (centred.T @ centred + np.eye(size)) + l2 * np.eye(size)
     return Scaling(gram.diagonal(), gram)
 
 
