@@ -116,10 +116,13 @@ def _picture(diagram: _Diagram, extension: str) -> bytes:
 
 def _add_arrows(axes: Any, texts: list[Any], position: Array, edges: Array) -> None:
     """From box to box. Matplotlib's own search for their borders takes 5 ms an arrow."""
+    from matplotlib.backends.backend_agg import RendererAgg
+
     axes.autoscale_view()
+    ruler = RendererAgg(1, 1, axes.figure.dpi)
     tails, heads = position[edges[:, 0]], position[edges[:, 1]]
     pixels = np.abs(axes.transData.transform(heads) - axes.transData.transform(tails))
-    reach = np.array([text.get_window_extent().size for text in texts]) / 2 + _BOX_MARGIN
+    reach = np.array([text.get_window_extent(ruler).size for text in texts]) / 2 + _BOX_MARGIN
     hidden = (reach[edges] / np.maximum(pixels, 1e-9)[:, None]).min(axis=2, keepdims=True)
     starts = tails + (heads - tails) * hidden[:, 0].clip(max=1)
     steps = (heads - tails) * (1 - hidden.sum(axis=1)).clip(0.05)

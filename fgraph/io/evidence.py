@@ -30,16 +30,19 @@ def read(path: FilePath) -> dict[int, int]:
         raise tokens.broken_list(at, "observed variables")
     pairs = tokens.integers(np.arange(at + 1, end), "a variable or a state", 0, MAX_COUNT)
     tokens.check_end(end)
-    evidence: dict[int, int] = {}
-    for i, (variable, state) in enumerate(pairs.reshape(-1, 2).tolist()):
-        if evidence.setdefault(variable, state) != state:
+    variables, states = pairs[::2].tolist(), pairs[1::2].tolist()
+    evidence = dict(zip(variables, states, strict=True))
+    first_state: dict[int, int] = {}
+    for i, variable in enumerate(variables) if len(evidence) < len(variables) else ():
+        if first_state.setdefault(variable, states[i]) != states[i]:
             raise tokens.error(at + 1 + 2 * i, f"variable {variable} is observed in two states")
     return evidence
 
 
 def encode(evidence: Evidence) -> bytes:
     numbers = [number for pair in evidence.items() for number in pair]
-    for number in numbers:
+    are_plain = {*map(type, numbers)} == {int} and min(numbers) >= 0
+    for number in () if are_plain else numbers:
         if not (is_integer(number) and number >= 0):
             raise FormatError(f"UAI evidence holds variable ids and state indices, not {number!r}")
     return (" ".join(map(str, [len(evidence), *numbers])) + "\n").encode()

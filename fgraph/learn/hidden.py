@@ -191,7 +191,7 @@ class HiddenCRF(Estimator):
         if samples.n_samples == 0:
             return np.empty((0, n))
         if not _enumerates("inference", self.inference, ("exact", "layers"), self.form_, n):
-            return self._by_shard(samples, partial(self._by_layers, wants_nodes), 20 * n)
+            return self._by_shard(samples, partial(self._by_layers, wants_nodes), 2 * n)
         states = all_states("single" if self.form_ == "single" else "joint", n)
         return self._by_shard(samples, partial(self._exactly, states, wants_nodes), len(states))
 

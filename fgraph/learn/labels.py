@@ -132,7 +132,7 @@ def labels_of_graphs(X: list[Any], y: Any, attribute: str) -> Any:
         return [[label for _, label in graph.nodes(data=attribute)] for graph in X]
     samples = as_list(y, "y")
     for i, (graph, labels) in enumerate(zip(X, samples, strict=False)):
-        if isinstance(labels, Mapping) and is_networkx(graph):
+        if is_networkx(graph) and isinstance(labels, Mapping):
             if unknown := [node for node in labels if node not in graph]:
                 raise FactorGraphError(f"sample {i}: there is no node {unknown[0]!r}")
             samples[i] = [labels.get(node) for node in graph]
