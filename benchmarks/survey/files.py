@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,6 @@ import numpy as np
 import fgraph as fg
 from benchmarks.harness import Contender, within
 from benchmarks.survey.cases import LIMIT, case
-
-_folder = cache(tempfile.TemporaryDirectory)
 
 
 def small_factors(n):
@@ -35,14 +33,15 @@ def network(n, k=3):
 
 
 def saved(make, n, extension, scale):
-    g, path = make(n * scale), Path(_folder().name, f"model.{extension}")
-    fg.write(g, path)
-    return g, path
+    """A graph, its file, and the folder, which lasts as long as they are in use."""
+    g, folder = make(n * scale), tempfile.TemporaryDirectory()
+    fg.write(g, path := Path(folder.name, f"model.{extension}"))
+    return g, path, folder
 
 
 def timed(job):
     """A contender's `build` that prepares nothing, for a job on a graph and its file."""
-    return lambda inputs: partial(job, *inputs)
+    return lambda inputs: partial(job, *inputs[:2])
 
 
 def limit(name, job):
@@ -69,7 +68,7 @@ def numbers_by_numpy(_, path):
 
 
 def tables_by_numpy(inputs):
-    g, path = inputs
+    g, path, _ = inputs
     return partial(np.random.default_rng(0).random(4 * g.n_factors).tofile, path, " ", "%.15g")
 
 

@@ -55,17 +55,17 @@ def crf_by_crfsuite(data):
 
 
 def rows_with_gaps(scale):
-    g, path = saved(network, 12, "bif", 1)
+    g, path, folder = saved(network, 12, "bif", 1)
     states = fg.sample(g, 100 * scale, rng=0).states
     is_missing = np.random.default_rng(0).random(states.shape) < 0.2
     cells = np.where(is_missing, None, np.array(g.state_names(0))[states])
-    return g, path, dict(zip(g.names, cells.T, strict=True))
+    return g, path, dict(zip(g.names, cells.T, strict=True)), folder
 
 
 def tables_by_fgraph(inputs):
     from fgraph.learn import fit_tables
 
-    g, _, columns = inputs
+    g, _, columns, _ = inputs
     for f in range(g.n_factors):
         g = g.with_values(f, energies=np.zeros_like(g.log_table(f)))
     return lambda: fit_tables(g, columns).n_factors

@@ -97,10 +97,9 @@ def _picture(diagram: _Diagram, extension: str) -> bytes:
     axes, texts = figure.add_axes((0, 0, 1, 1)), []
     axes.plot(*position.T, linestyle="")
     for node, (x, y) in enumerate(position):
-        is_variable = node < len(diagram.labels)
-        label, size, box = (
-            (diagram.labels[node], 9, _VARIABLE_BOX) if is_variable else ("   ", 3, _FACTOR_BOX)
-        )
+        label, size, box = "   ", 3, _FACTOR_BOX
+        if node < len(diagram.labels):
+            label, size, box = diagram.labels[node], 9, _VARIABLE_BOX
         texts.append(
             axes.text(x, y, label, size=size, ha="center", va="center", bbox=box, parse_math=False)
         )
@@ -119,7 +118,7 @@ def _add_arrows(axes: Any, texts: list[Any], position: Array, edges: Array) -> N
     from matplotlib.backends.backend_agg import RendererAgg
 
     axes.autoscale_view()
-    ruler = RendererAgg(1, 1, axes.figure.dpi)
+    ruler = RendererAgg(1, 1, axes.figure.dpi)  # type: ignore[no-untyped-call]
     tails, heads = position[edges[:, 0]], position[edges[:, 1]]
     pixels = np.abs(axes.transData.transform(heads) - axes.transData.transform(tails))
     reach = np.array([text.get_window_extent(ruler).size for text in texts]) / 2 + _BOX_MARGIN

@@ -8,14 +8,14 @@ import json
 import math
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
 from fgraph._limits import MAX_FILE_BYTES
 from fgraph._types import Array, FilePath
 from fgraph.errors import FormatError
-from fgraph.io.files import check_size, read_bytes, write_bytes
+from fgraph.io.files import check_size, opened, write_bytes
 
 T = TypeVar("T")
 
@@ -68,10 +68,10 @@ def encode(path: FilePath, form: Format, header: dict[str, Any], arrays: dict[st
 
 
 def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]], T]) -> T:
-    data = read_bytes(path)
+    file = opened(path)
     try:
-        arrays = _unpacked(path, data)
-        del data
+        with file:
+            arrays = _unpacked(path, file)
         header = json.loads(arrays.pop("header").tobytes())
         if header["format"] != form.name:
             raise ValueError(f"it holds the format {header['format']!r}")
@@ -89,9 +89,10 @@ def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]
         raise FormatError(f"{path}: not an {form.name} file, or a damaged one: {cause}") from None
 
 
-def _unpacked(path: FilePath, data: bytes) -> dict[str, Array]:
-    arrays, limit = {}, min(max(_LEAST_EXPANSION, 200 * len(data)), MAX_FILE_BYTES)
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+def _unpacked(path: FilePath, source: BinaryIO) -> dict[str, Array]:
+    n_bytes = source.seek(0, io.SEEK_END)
+    arrays, limit = {}, min(max(_LEAST_EXPANSION, 200 * n_bytes), MAX_FILE_BYTES)
+    with zipfile.ZipFile(source) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()), limit)
         for member in archive.infolist():
             # zipfile expands the other methods without regard to the declared size.

@@ -13,7 +13,7 @@ import shutil
 import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 from fgraph._limits import MAX_FILE_BYTES
 from fgraph._types import FilePath
@@ -35,10 +35,15 @@ def extension_of(path: FilePath) -> str:
 
 
 def read_bytes(path: FilePath) -> bytes:
+    with opened(path) as file:
+        return file.read()
+
+
+def opened(path: FilePath) -> BinaryIO:
+    """The file's content, decompressed, as a stream that can seek."""
     if _suffix(path) not in _OPENERS and os.path.isfile(path):
         check_size(path, os.path.getsize(path), MAX_FILE_BYTES)
-        with open(path, "rb") as file:
-            return file.read()
+        return open(path, "rb")
     data, is_measured = io.BytesIO(), False
     with _OPENERS.get(_suffix(path), open)(path, "rb") as file:
         try:
@@ -50,7 +55,7 @@ def read_bytes(path: FilePath) -> bytes:
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise FormatError(f"{path}: cannot be decompressed: {error}") from None
     check_size(path, data.tell(), MAX_FILE_BYTES)
-    return data.getvalue()
+    return io.BytesIO(data.getvalue())  # which shares the bytes, and reads them without a copy
 
 
 def check_size(path: FilePath, n_bytes: int, limit: int) -> None:

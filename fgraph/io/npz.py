@@ -158,19 +158,20 @@ def _check_values(structure: Structure, values: Values) -> None:
         expected[factors] = kind.n_values((2,) * n_states.shape[1])
     require(sizes[table_of] == expected, "the size of a table")
     is_weight = np.isin(structure.codes, (Code.LINEAR, Code.QUADRATIC))
-    weights, others, chances = (
-        np.flatnonzero(np.bincount(table_of[of_kind[structure.kind]] + values.per_row.count))
-        for of_kind in (is_weight, ~is_weight, structure.codes == Code.NOISY_OR)
-    )
-    require(~np.isin(weights, others), "table_of")
-    for used, lowest, highest in (
-        (weights - values.per_row.count, -_LARGEST, np.inf),
-        (others - values.per_row.count, -np.inf, _LARGEST),
-        (chances - values.per_row.count, -np.inf, 0),
+    uses = []
+    for of_kind, lowest, highest in (
+        (is_weight, -_LARGEST, np.inf),
+        (~is_weight, -np.inf, _LARGEST),
+        (structure.codes == Code.NOISY_OR, -np.inf, 0),
     ):
-        for tables in (values.common.take(used[used >= 0]), values.per_row.take(~used[used < 0])):
-            require(tables.data.min(initial=0) >= lowest, "a value")
-            require(tables.data.max(initial=0) <= highest, "a value")
+        uses.append(is_used := np.zeros(len(sizes), bool))  # those by row count from the end
+        if of_kind.any():
+            is_used[table_of[of_kind[structure.kind]]] = True
+        for pool, chosen in (values.common, is_used), (values.per_row, is_used[::-1]):
+            chosen = chosen[: pool.count]
+            data = pool.data if chosen.all() else pool.take(np.flatnonzero(chosen)).data
+            require(lowest <= data.min(initial=0) and data.max(initial=0) <= highest, "a value")
+    require(~(uses[0] & uses[1]), "table_of")
 
 
 def _fits(kind: Kind, n_states: Array) -> bool:

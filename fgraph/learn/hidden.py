@@ -146,9 +146,8 @@ class HiddenCRF(Estimator):
         is_joint = _enumerates(
             "objective", self.objective, ("joint", "conditional"), form, len(classes)
         )
-        comparison: Comparison = (
-            "single" if form == "single" else "joint" if is_joint else "conditional"
-        )
+        comparison: Comparison = "joint" if is_joint else "conditional"
+        comparison = "single" if form == "single" else comparison
         layout = self._layout_for(X, samples, int(n_hidden))
         weights = checked_sample_weights(sample_weight, (len(X),))
         allowed = None

@@ -48,7 +48,12 @@ def test_the_loss_passes_gradcheck(loopy, is_shared):
         pairwise = inputs[3] if is_shared else inputs[3:]
         return crf_loss(inputs[:3], pairwise, edges, labels, reduction="none", loopy=loopy)
 
-    assert torch.autograd.gradcheck(loss, leaves((4, 3), (3, 3), (2, 3), *tables))
+    inputs = leaves((4, 3), (3, 3), (2, 3), *tables)
+    assert torch.autograd.gradcheck(loss, inputs)
+    labels[:] = [0, 1, 2, 1], [1, 0, 1], [{0, 1}, 2]
+    by_inference = loss(*inputs)[:2].detach()
+    labels[2] = [0, 2]  # with no latent node anywhere, the labels are scored directly
+    assert_allclose(loss(*inputs)[:2].detach(), by_inference)
 
 
 def test_a_linear_network_has_the_crfs_optimum():
