@@ -1,6 +1,7 @@
 """Models as plain tables, which is all that the text formats hold."""
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,6 @@ from fgraph.errors import FormatError
 from fgraph.factors.kinds import TABLE
 from fgraph.io.tokens import Tokens, ranges
 
-# exp(log(x)) may be off in the 16th digit, so further digits would only show rounding.
-POTENTIAL_DIGITS = 15
 _LARGEST_EXPORT = 2**28  # entries, with shared tables repeated and structured ones expanded
 
 
@@ -47,7 +46,7 @@ class Plain(NamedTuple):
 
     def with_every_variable(self) -> "Plain":
         """For formats that know a variable only through its factors."""
-        unused = np.setdiff1d(np.arange(len(self.n_states)), self.scope)
+        unused = np.flatnonzero(np.bincount(self.scope, minlength=len(self.n_states)) == 0)
         return self.with_unaries(unused, np.zeros(self.n_states[unused].sum()))
 
     def potentials(self, path: FilePath) -> Array:
@@ -99,3 +98,8 @@ def check_scopes(tokens: Tokens, positions: Array, arity: Array, scope: Array) -
 def check_total_states(tokens: Tokens, position: int, n_states: Array) -> None:
     if n_states.sum() > MAX_TOTAL_STATES:
         raise tokens.error(position, f"a graph has at most {MAX_TOTAL_STATES:,} states in all")
+
+
+def pieces(items: Any, start: Array) -> list[Any]:
+    """Slices of a sequence; `start` ends with the total."""
+    return [items[first:end] for first, end in itertools.pairwise(start.tolist())]

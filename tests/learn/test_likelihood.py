@@ -29,7 +29,8 @@ def test_weighted_sums_of_pairs_equal_the_sums_of_their_marginals(
     assert_allclose(found, expected, atol=spread * (1e-12 if dtype == "float64" else 1e-5))
 
 
-def test_any_tied_graph_has_the_likelihood_of_enumeration():
+@pytest.mark.parametrize("n_rows", [1, 3])
+def test_any_tied_graph_has_the_likelihood_of_enumeration(n_rows):
     rng, g = np.random.default_rng(1), fg.FactorGraph()
     x = g.add_variables(5, 2)
     unaries = g.add_unaries(x, energies=[0, 0])
@@ -46,7 +47,8 @@ def test_any_tied_graph_has_the_likelihood_of_enumeration():
         Term(triple, np.arange(8).reshape(2, 2, 2) % 3 + 5, offset=offset),
     ]
     rows = {0: [0, 1, 0], 2: [1, 0, 1], 3: [0, 1, 1], 4: [None, 1, 0]}
-    weights, theta = rng.random(3), rng.normal(size=8)
+    rows = {v: own[:n_rows] for v, own in rows.items()}
+    weights, theta = rng.random(n_rows), rng.normal(size=8)
     likelihood = LogLikelihood(g, terms, g.condition_rows(rows), weights)
     s = np.array(list(itertools.product(range(2), repeat=5)))
     scores = (features @ theta[:6].reshape(3, 2))[[0, 1, 1, 0, 1], s].sum(1) - 0.7 * (
@@ -56,7 +58,7 @@ def test_any_tied_graph_has_the_likelihood_of_enumeration():
     scores += (theta[terms[2].weights] + offset)[s[:, 0], s[:, 2], s[:, 3]]
     fits = [
         np.all([s[:, v] == own[r] for v, own in rows.items() if own[r] is not None], 0)
-        for r in range(3)
+        for r in range(n_rows)
     ]
     expected = weights @ [logsumexp(scores[rows]) - logsumexp(scores) for rows in fits]
     assert_allclose(checked_value(likelihood, theta, rng), expected)
@@ -115,3 +117,19 @@ def test_a_variable_that_is_never_seen_leaves_a_symmetric_start():
     g.add_factors([[0, 1], [0, 2], [0, 3]], energies=np.zeros((3, 2, 2)))
     fitted = fit_tables(g, {v: [0, 1] for v in (1, 2, 3)}, sample_weight=[500, 500])
     assert fg.joint(fitted, [1, 2, 3]).table[0, 0, 0] > 0.45
+
+
+def test_tables_on_loops_reach_a_stationary_point_in_few_steps():
+    rng, g, steps = np.random.default_rng(3), fg.FactorGraph(), []
+    x = g.add_variables(6, 3)
+    scopes = np.column_stack([x, np.roll(x, 1), np.roll(x, 2)])
+    ids = g.add_factors(scopes, energies=rng.normal(size=(6, 3, 3, 3)))
+    g.add_factor([], potentials=2)
+    states = fg.sample(g, 300, rng).states
+    data = dict(enumerate(np.where(rng.random(states.shape) < 0.15, np.nan, states).T))
+    fitted = fit_tables(g, data, progress=steps.append)
+    seen = fg.marginals(fitted.condition_rows(data)).factor(ids).sum(axis=0)
+    slopes = seen - 300 * fg.marginals(fitted).factor(ids)
+    assert_allclose(slopes, [fitted.log_table(f) for f in ids], atol=0.02)
+    assert fitted.log_table(6) == pytest.approx(0, abs=0.02)
+    assert len(steps) < 25
