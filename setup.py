@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CHECKED = os.environ.get("FGRAPH_CHECKED") == "1"
 GENERATED = Path("build", "generated-checked" if CHECKED else "generated")
@@ -34,58 +35,78 @@ FLAGS = ["-O1", "-g1"] if CHECKED else ["-O3", "-g0"]
 FLAGS += [*SANITIZER, "-fno-math-errno", "-fno-strict-aliasing", "-fno-wrapv", "-pthread"]
 FLAGS += ["-Wno-unused-function", "-Wno-psabi"]
 ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
+}
 
 
-def extension(name, source, flags=(), macros=()):
+def module_name(source):
+    return ".".join(source.with_suffix("").parts).replace("bindings.", "fgraph._native.")
+
+
+def extension(source, suffix="", flags=(), macros=()):
     return Extension(
-        name,
+        module_name(source) + suffix,
         [str(source)],
         include_dirs=[".", np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), *macros],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=[*SANITIZER, "-pthread"],
-        depends=["fgraph/core/simd.h"] if macros else [],
     )
 
 
 def variants(source):
-    """A hot module's builds. Each needs a source file of its own to get its own C and object."""
+    """A hot module's builds, which differ only in their names and the C compiler's options."""
     for instruction_set, flags in INSTRUCTION_SETS.items():
         for dtype in HOT_MODULES[source.stem]:
-            name = f"{source.stem}_{instruction_set}_{dtype}"
-            stub = GENERATED / f"{name}.pyx"
-            if not stub.exists():
-                stub.parent.mkdir(parents=True, exist_ok=True)
-                stub.write_text(f'include "{source.as_posix()}"\n')
             macros = [("FGRAPH_SINGLE", str(int(dtype == "float32"))), ALWAYS_INLINE]
-            yield extension(f"fgraph._native.{name}", stub, flags, macros)
+            yield extension(source, f"_{instruction_set}_{dtype}", flags, macros)
 
 
 def extensions():
     for source in sorted(Path("bindings").glob("*.pyx")):
-        if source.stem in HOT_MODULES:
-            yield from variants(source)
-        else:
-            yield extension(f"fgraph._native.{source.stem}", source)
+        yield from variants(source) if source.stem in HOT_MODULES else [extension(source)]
     for source in sorted(Path("vision").rglob("*.pyx")):
-        yield extension(".".join(source.with_suffix("").parts), source, ["-fno-trapping-math"])
+        yield extension(source, flags=["-fno-trapping-math"])
+
+
+def renamed(c_file, name):
+    """A C file that builds another as the module `name`, with an object file of its own."""
+    wrapper = GENERATED / f"{name}{c_file.suffix}"
+    if not wrapper.exists():
+        entry = f"#define PyInit_{c_file.stem} PyInit_{name.rpartition('.')[2]}"
+        wrapper.write_text(f'{entry}\n#include "{c_file.as_posix()}"\n')
+    return wrapper
+
+
+class Build(build_ext):
+    """Runs Cython once for each source, and only when compiling: an sdist does without."""
+
+    def build_extensions(self):
+        sources = sorted({Path(module.sources[0]) for module in self.extensions})
+        translated = cythonize(
+            [Extension(module_name(source), [str(source)]) for source in sources],
+            build_dir=str(GENERATED),
+            include_path=["."],
+            nthreads=JOBS,
+            compiler_directives=DIRECTIVES,
+        )
+        c_files = {module.name: Path(module.sources[0]) for module in translated}
+        for module in self.extensions:
+            c_file = c_files[module_name(Path(module.sources[0]))]
+            module.sources = [str(renamed(c_file, module.name))]
+            module.depends = [str(c_file), "fgraph/core/simd.h"]
+        super().build_extensions()
 
 
 if __name__ == "__main__":
     setup(
-        ext_modules=cythonize(
-            list(extensions()),
-            build_dir=str(GENERATED),
-            include_path=["."],
-            nthreads=JOBS,
-            compiler_directives={
-                "language_level": 3,
-                "boundscheck": CHECKED,
-                "initializedcheck": CHECKED,
-                "cdivision": True,
-                "auto_pickle": False,
-                "binding": False,
-            },
-        ),
+        ext_modules=list(extensions()),
+        cmdclass={"build_ext": Build},
         options={"build_ext": {"parallel": JOBS}},
     )
