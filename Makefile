@@ -6,28 +6,37 @@ export PATH := $(BIN):$(PATH)
 CYTHON := $(shell find bindings fgraph vision -name '*.pyx' -o -name '*.pxi' -o -name '*.pxd')
 INSTALLED := $(VENV)/installed
 TOOLS := $(VENV)/tools
-PUBLIC := fgraph fgraph.learn fgraph.interop.torch fgraph.io.archive fgraph.io.files vision \
-    $(addprefix vision.,datasets descriptors models output patches structure)
+PIP := $(BIN)/python -m pip install -q --no-compile
+# Idle BLAS and OpenMP threads would otherwise spin on the cores of the other workers.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
+    $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-checked lint reference clean
+.PHONY: install demo test checked-wheel test-checked lint reference clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/stereo.py -o stereo.png
 	$(BIN)/python examples/scribble.py -o scribble.png
 
-test: $(TOOLS)
-	$(BIN)/python -m pytest -q -n auto
+install: $(INSTALLED)
 
-# Builds the sdist, a wheel from it with bounds checks, and tests that away from the sources.
-# Needs gcc's sanitizers, so Linux.
-test-checked: $(TOOLS)
+test: $(TOOLS)
+	$(PYTEST)
+
+# Builds the sdist, and from it a wheel with bounds checks. Needs gcc's sanitizers, so Linux.
+# It has build tools of its own, so that it can run while the others install.
+checked-wheel: $(INSTALLED)
 	rm -rf build/checked
-	FGRAPH_CHECKED=1 $(BIN)/python -m build -q -n -x -o build/checked/dist .
-	$(BIN)/python -m pip install -q --no-deps --target build/checked/run build/checked/dist/*.whl
+	$(PIP) --target build/checked/tools build cython numpy setuptools
+	FGRAPH_CHECKED=1 PYTHONPATH=$(abspath build/checked/tools) \
+	    $(BIN)/python -m build -q -n -o build/checked/dist .
+	$(PIP) --no-deps --target build/checked/run build/checked/dist/*.whl
+
+# Tests that wheel, away from the sources.
+test-checked: checked-wheel $(TOOLS)
 	cp -r tests examples pyproject.toml build/checked/run
 	cd build/checked/run && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	    $(BIN)/python -m pytest -q -n auto -m 'not end_to_end'
+	    $(PYTEST) -m 'not end_to_end'
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .
@@ -38,7 +47,7 @@ lint: $(TOOLS)
 
 # The API reference, from the docstrings: open build/reference/index.html.
 reference: $(TOOLS)
-	$(BIN)/python -m pdoc --no-show-source -o build/reference $(PUBLIC)
+	$(BIN)/python docs/reference/generate.py build/reference
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
@@ -46,10 +55,10 @@ clean:
 
 $(INSTALLED): pyproject.toml setup.py $(CYTHON) fgraph/core/simd.h
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q -e '.[examples,vision-headless]'
+	$(PIP) -e '.[examples,vision-headless]'
 	touch $@
 
 # By name, so that the build above is kept. This brings PyTorch, which the demo does without.
 $(TOOLS): $(INSTALLED)
-	$(BIN)/python -m pip install -q --no-compile 'fgraph-engine[dev]'
+	$(PIP) 'fgraph-engine[dev]'
 	touch $@
