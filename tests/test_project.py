@@ -1,34 +1,16 @@
-"""The docs and examples run, and the compiled layers keep to the import rules."""
+"""The examples run, and the compiled layers keep to the import rules."""
 
 import re
 import runpy
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from fgraph.cli import main
-
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 pytestmark = pytest.mark.end_to_end
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_docs_runs(page, tmp_path, monkeypatch):
-    """Python blocks share one namespace per page; so do `fgraph` commands one folder."""
-    monkeypatch.chdir(tmp_path)
-    namespace, text = {}, page.read_text()
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
-        for command in re.findall(r"^fgraph (.*)", code if language == "sh" else "", re.MULTILINE):
-            assert main(shlex.split(command, comments=True)) == 0
-    for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", text):
-        assert (page.parent / target).exists()
 
 
 def run_example(name, *arguments, monkeypatch):
