@@ -1,12 +1,15 @@
 """What a wheel must hold beyond its Python files. `make test-checked` runs this on one."""
 
+import re
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 from skimage.data import coffee
 
 import vision
+from fgraph.extras import needing
 
 
 def test_every_compiled_module_and_the_viewers_files_are_there():
@@ -31,3 +34,17 @@ def test_a_missing_extra_is_named(missing, extra, code):
     script = f"import sys, scipy.stats; sys.modules[{missing!r}] = None; {code}"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert f"pip install '.[{extra}]'" in run.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(not list(metadata.distributions(name="fgraph-engine")), reason="not installed")
+def test_a_missing_extra_can_be_installed_without_a_clone():
+    with pytest.raises(ModuleNotFoundError) as caught, needing("deep"):
+        raise ModuleNotFoundError(name="torch")
+    assert re.search(r"pip install 'torch>=[\d.]+' 'transformers>=[\d.]+'$", str(caught.value))
+
+
+def test_opencv_without_libgl_points_to_the_headless_extra():
+    with pytest.raises(ModuleNotFoundError, match=r"\[vision-headless\]"), needing("vision"):
+        raise ImportError("libGL.so.1: cannot open shared object file: No such file or directory")
+    with pytest.raises(ImportError, match=r"^another cause$"), needing("vision"):
+        raise ImportError("another cause")
