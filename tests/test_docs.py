@@ -72,7 +72,7 @@ def check_names(line):
     match shlex.split(line, comments=True):
         case ["make", target]:
             assert f"\n{target}:" in (ROOT / "Makefile").read_text(), line
-        case ["pip", "install", *_]:
+        case ["pip", "install" | "wheel", *_]:
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             for extras in re.findall(r"\[(.*?)\]", line):
                 assert set(extras.split(",")) <= set(project["optional-dependencies"]), line
