@@ -1,6 +1,7 @@
 """Depth from scikit-image's motorcycle stereo pair, by TRW-S on a grid."""
 
 import argparse
+import sys
 import time
 
 import numpy as np
@@ -46,7 +47,8 @@ def main():
     edges = fg.grid_edges(x)
     contrast = np.abs(np.diff(left.ravel()[edges])).ravel()
     g.add_factors(edges, fg.TruncatedLinear(weight=np.where(contrast < 0.03, 4.0, 1.5), cap=5))
-    best = fg.most_probable(g, solver=fg.TRWS(tol=0, max_iter=20), dtype="float32", progress=True)
+    solver = fg.TRWS(tol=0, max_iter=20)
+    best = fg.most_probable(g, solver=solver, dtype="float32", progress=sys.stderr.isatty())
     seconds = time.perf_counter() - started
 
     known = np.isfinite(truth)

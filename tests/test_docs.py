@@ -93,6 +93,8 @@ def test_every_block_runs(page, photographs, tmp_path, monkeypatch):
     for language, code in FENCED.findall(page.read_text()):
         assert language in ("python", "sh"), f"no test runs this block:\n{code}"
         if language == "python":
+            if "import torch" in code:
+                pytest.importorskip("torch")
             exec(compile(textwrap.dedent(code), page.name, "exec"), namespace)
         else:
             for line in code.replace("\\\n", "").splitlines():
