@@ -79,8 +79,10 @@ def check_names(line):
         case ["python", "-m", "benchmarks", *names]:
             from benchmarks.workloads import WORKLOADS
 
+            # This module has no workloads until it finds the public data.
+            listed = (ROOT / "benchmarks/workloads/competition.py").read_text()
             for name in takewhile(lambda name: not name.startswith("-"), names):
-                assert fnmatch.filter(WORKLOADS, f"{name}*"), line
+                assert fnmatch.filter(WORKLOADS, f"{name}*") or f'"{name}"' in listed, line
         case _:
             pytest.fail(f"no test runs or checks the command {line!r}")
 
