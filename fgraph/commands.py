@@ -1,8 +1,11 @@
 """How every command parses, reports and exits. Public, for clients with commands of their own."""
 
 import argparse
+import contextlib
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
@@ -17,8 +20,22 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}\n")
 
     def run(self, arguments: Sequence[str] | None) -> int:
-        """Returns 0, or 2 after one line on stderr that names the cause."""
-        args = self.parse_args(arguments)
+        """Returns 0, or 2 after one line on stderr that names the cause; 130 if it is interrupted.
+
+        Without `arguments`, it reads the process's own, and takes charge of its signals and exit.
+        """
+        if arguments is not None:
+            return self._run(self.parse_args(arguments))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a writer clears up
+        status = self._run(self.parse_args())
+        if status and threading.active_count() > 1:
+            # Python's own exit aborts if an abandoned job is still inside compiled code.
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            os._exit(status)
+        return status
+
+    def _run(self, args: argparse.Namespace) -> int:
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)

@@ -77,7 +77,7 @@ def check_names(line):
             for extras in re.findall(r"\[(.*?)\]", line):
                 assert set(extras.split(",")) <= set(project["optional-dependencies"]), line
         case ["python", "-m", "benchmarks", *names]:
-            from benchmarks.workloads import WORKLOADS
+            from benchmarks.catalogue import WORKLOADS
 
             # This module has no workloads until it finds the public data.
             listed = (ROOT / "benchmarks/workloads/competition.py").read_text()
@@ -130,7 +130,8 @@ def test_the_reference_describes_every_public_name(tmp_path):
     subprocess.run([sys.executable, script, tmp_path], check=True)
     for module in map(importlib.import_module, runpy.run_path(script)["MODULES"]):
         html = (tmp_path / f"{module.__name__.replace('.', '/')}.html").read_text()
-        for name in getattr(module, "__all__", ()):
+        defined = re.findall(r"^(?:def|class) ([^\W_]\w*)", Path(module.__file__).read_text(), re.M)
+        for name in getattr(module, "__all__", defined):
             value = getattr(module, name)
             # A dataclass without a docstring is given its signature as one.
             assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name

@@ -26,6 +26,8 @@ def test_every_compiled_module_and_the_viewers_files_are_there():
     [
         ("cv2", "vision", "import vision; vision.Segmenter"),
         ("cv2", "vision", "import vision.cli; vision.cli.main(['segment', 'a', 'b', '-o', 'c'])"),
+        ("cv2", "vision", "from vision.patches import SLIC"),
+        ("pgmpy.factors", "pgmpy", "import fgraph as fg; fg.to_pgmpy(fg.FactorGraph())"),
         ("torch", "torch", "import fgraph.interop.torch"),
     ],
 )

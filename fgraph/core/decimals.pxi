@@ -1,5 +1,5 @@
 # Doubles to and from decimals, correctly rounded, for the magnitudes whose power of ten is exact.
-# A fused multiply-add gives the rounding error of a product or a quotient. Needs numbers.pxi.
+# A fused multiply-add gives the rounding error of a product or a quotient.
 
 from libc.math cimport fabs, floor, fma, frexp
 from libc.stdint cimport uint64_t
@@ -10,6 +10,8 @@ from fgraph.core.types cimport i64
 cdef enum:
     LARGEST_POWER = 22
 
+cdef double POWERS_OF_TEN[LARGEST_POWER + 1]
+POWERS_OF_TEN[:] = [float(f"1e{power}") for power in range(LARGEST_POWER + 1)]
 cdef bytes PAIRS_TEXT = "".join([f"{pair:02}" for pair in range(100)]).encode()
 cdef const char* DIGIT_PAIRS = PAIRS_TEXT
 

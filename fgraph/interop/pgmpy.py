@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fgraph.errors import FactorGraphError, FormatError
+from fgraph.extras import needing
 from fgraph.graph import FactorGraph, model_of
 
 
@@ -44,16 +45,18 @@ def from_pgmpy(model: Any) -> FactorGraph:
 
 def to_pgmpy(graph: FactorGraph) -> Any:
     """A `DiscreteBayesianNetwork` if the graph is one, else a `DiscreteMarkovNetwork`."""
+    import networkx as nx
+
     from fgraph.io.conditionals import network_of
+
+    with needing("pgmpy"):
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
 
     try:
         found = network_of(model_of(graph), "pgmpy")
     except FormatError:
         return _markov_network(graph)
-    import networkx as nx
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
-
     network, names = DiscreteBayesianNetwork(), graph.names
     network.add_nodes_from(names)
     # pgmpy's own methods search for a cycle at each edge, and through all tables at each table.

@@ -25,6 +25,8 @@ _ARRAY = "__array__"
 
 
 class Format(NamedTuple):
+    """What an archive holds. A reader refuses any other name or version."""
+
     name: str
     version: int
 
@@ -58,6 +60,7 @@ def load(path: FilePath, form: Format, build: Callable[[Any], T]) -> T:
 
 
 def encode(path: FilePath, form: Format, header: dict[str, Any], arrays: dict[str, Any]) -> bytes:
+    """An archive's bytes, from a JSON header and named arrays. `path` is only for errors."""
     header = {"format": form.name, "version": form.version, "n_arrays": len(arrays), **header}
     text = json.dumps(header, default=np.generic.item)
     buffer = io.BytesIO()
@@ -68,6 +71,7 @@ def encode(path: FilePath, form: Format, header: dict[str, Any], arrays: dict[st
 
 
 def read(path: FilePath, form: Format, build: Callable[[Any, Mapping[str, Array]], T]) -> T:
+    """What `build` makes of an archive's header and arrays. Damage raises `FormatError`."""
     file = opened(path)
     try:
         with file:

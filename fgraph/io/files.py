@@ -35,6 +35,7 @@ def extension_of(path: FilePath) -> str:
 
 
 def read_bytes(path: FilePath) -> bytes:
+    """The file's content, decompressed as its extension says, unless it is past the limit."""
     with opened(path) as file:
         return file.read()
 
@@ -59,11 +60,13 @@ def opened(path: FilePath) -> BinaryIO:
 
 
 def check_size(path: FilePath, n_bytes: int, limit: int) -> None:
+    """Raises `FormatError`, naming the file, if `n_bytes` is past the limit."""
     if n_bytes > limit:
         raise FormatError(f"{path}: holds more than the limit of {limit:,} bytes")
 
 
 def read_text(path: FilePath) -> str:
+    """As `read_bytes`, decoded from UTF-8 and without a byte order mark."""
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -72,6 +75,7 @@ def read_text(path: FilePath) -> str:
 
 
 def write_bytes(path: FilePath, data: bytes) -> None:
+    """Compresses as the extension says. An earlier file is replaced whole or not at all."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is not replaced
         with open(path, "wb") as file:
             file.write(data)

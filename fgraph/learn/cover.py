@@ -83,9 +83,10 @@ def spanning_forests(edges: Array, group: Array, is_taken: Array) -> Cover:
     uses = 1 + ((low - base) * 0.6180339887498949 + (high - base) * 0.7548776662466927) % 1
     while is_alive.any():
         alive = np.flatnonzero(is_alive[group[low]])
-        forest = csgraph.minimum_spanning_tree(
-            sparse.csr_array((uses[alive], (low[alive], high[alive])), (n, n))
-        ).tocoo()
+        # SciPy before 1.17.1 takes only 32-bit indices.
+        pairs = low[alive].astype(np.int32), high[alive].astype(np.int32)
+        links = sparse.csr_array((uses[alive], pairs), (n, n))
+        forest = csgraph.minimum_spanning_tree(links).tocoo()
         is_used = np.zeros(len(keys), bool)
         ends = forest.row.astype(np.int64), forest.col.astype(np.int64)
         is_used[np.searchsorted(keys, np.minimum(*ends) * n + np.maximum(*ends))] = True

@@ -8,8 +8,6 @@ import numpy as np
 from fgraph._model import Model
 from fgraph._types import Array
 from fgraph.errors import TooLargeError
-from fgraph.solvers.auto_assignment import best_assignment, quick_proof
-from fgraph.solvers.auto_marginals import approximate_marginals
 from fgraph.solvers.base import Answer, Query, Solver
 from fgraph.solvers.bp import BP
 from fgraph.solvers.elimination import (
@@ -23,11 +21,11 @@ from fgraph.solvers.elimination import (
 from fgraph.solvers.junction_tree import ExactFactors, answer_exactly, plan_for
 from fgraph.solvers.rewriting import with_factors
 from fgraph.solvers.schedules import is_one_forest
-from fgraph.solvers.separately import solve_separately
 
 _DEFAULT_ENTRIES = 10**9  # clique entries over all rows: a few seconds
 _DEFAULT_MEMORY = 4 * 10**9
 _ENTRIES_PER_SECOND = 2 * 10**8  # what a modest machine can be trusted to do
+_SECONDS_WORTH_SAVING = 0.03
 _ENTRIES_PER_STATE = 1000  # this much costs no more than iterating would, whatever the size
 
 
@@ -43,8 +41,11 @@ class Auto(Solver):
         is_easy = _affordable(plan, limits, query.task != "log_z")
         if query.task == "most_probable" and plan.lowered.origin is None:
             exact_seconds = plan.orders.entries[is_easy].sum() / _ENTRIES_PER_SECOND
-            if proven := quick_proof(query, exact_seconds):
-                return proven
+            if exact_seconds > _SECONDS_WORTH_SAVING and query.model.is_plain:
+                from fgraph.solvers.auto_assignment import quick_proof
+
+                if proven := quick_proof(query, exact_seconds):
+                    return proven
         try:
             if is_easy.all():
                 return answer_exactly(query, Elimination(plan, everything(plan)), limits)
@@ -65,8 +66,13 @@ def default_limits(query: Query) -> Limits:
 
 
 def _approximate(query: Query) -> Answer:
+    """Imported here, as loading the solvers takes longer than most exact answers."""
     if query.task == "most_probable":
-        return solve_separately(query, best_assignment)
+        from fgraph.solvers.auto_assignment import best_assignment
+
+        return best_assignment(query)
+    from fgraph.solvers.auto_marginals import approximate_marginals
+
     return approximate_marginals(query)
 
 

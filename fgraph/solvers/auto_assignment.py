@@ -19,10 +19,10 @@ from fgraph.solvers.feasibility import NONE_FOUND, possible_states
 from fgraph.solvers.local_search import LocalSearch
 from fgraph.solvers.neighbourhoods import as_tables
 from fgraph.solvers.rewriting import lowered
+from fgraph.solvers.separately import solve_separately
 from fgraph.solvers.trws import TRWS
 
 _SECONDS_TO_POLISH = 3e-7  # by cuts, per state of each variable
-_SECONDS_WORTH_SAVING = 0.03
 _LIKELY_SHARE = 0.25
 _LARGE_MESSAGES = 2**21  # entries; from here on memory sets the pace, and float32 nearly halves it
 _LARGE_SWEEP = 2e-4  # of the budget: with sweeps this slow, they are the best use of the time
@@ -30,10 +30,7 @@ _LARGE_SWEEP = 2e-4  # of the budget: with sweeps this slow, they are the best u
 
 def quick_proof(query: Query, exact_seconds: float) -> Answer | None:
     """Often a few sweeps of TRW-S prove an optimum for which the junction tree would take long."""
-    model = query.model
-    if exact_seconds < _SECONDS_WORTH_SAVING or not model.is_plain:
-        return None
-    sweeps = min(int(0.03 * exact_seconds / message_sweep_seconds(model)), 100)
+    sweeps = min(int(0.03 * exact_seconds / message_sweep_seconds(query.model)), 100)
     if sweeps < 5:
         return None
     attempt = dataclasses.replace(query.within(0.1), progress=None)
@@ -43,7 +40,9 @@ def quick_proof(query: Query, exact_seconds: float) -> Answer | None:
 
 
 def best_assignment(query: Query) -> Answer:
-    """For one plain graph: a cut if that is exact, else TRW-S, then moves and local search."""
+    """A cut if that is exact, else TRW-S, then moves and local search."""
+    if not query.model.is_plain:
+        return solve_separately(query, best_assignment)
     try:
         model = lowered(query.model, maximise=True).model
     except TooLargeError:

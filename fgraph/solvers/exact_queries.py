@@ -10,7 +10,6 @@ from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.solvers.auto import Auto, default_limits
 from fgraph.solvers.base import Answer, Query, Solver
 from fgraph.solvers.elimination import Elimination
-from fgraph.solvers.gibbs import Gibbs
 from fgraph.solvers.junction_tree import (
     JunctionTree,
     exact_answer,
@@ -23,6 +22,8 @@ from fgraph.solvers.junction_tree import (
 
 
 def sample(solver: Solver, query: Query, n: int, seed: int) -> Answer:
+    from fgraph.solvers.gibbs import Gibbs  # which would slow every other first call
+
     if isinstance(solver, Gibbs):
         return solver.draw(query, n, np.random.default_rng(seed))
     try:

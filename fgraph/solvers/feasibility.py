@@ -27,10 +27,10 @@ def has_constraints(model: Model) -> bool:
     structure, values = model.structure, model.values
     if len(structure.factors_of(*range(Code.PARITY, len(Code)))):
         return True
-    if not np.isinf(values.common.data).any():
-        return False
-    joint = np.unique(values.table_of[np.diff(structure.scope_start) > 1])
-    return bool(np.isinf(values.common.take(joint).data).any())
+    zeros = np.flatnonzero(np.isinf(values.common.data))
+    tables = np.searchsorted(values.common.start, zeros, side="right")
+    has_zero = np.bincount(tables - 1, minlength=values.common.count) > 0
+    return bool(has_zero[values.table_of[np.diff(structure.scope_start) > 1]].any())
 
 
 def best_alone(model: Model) -> tuple[Array, Array]:

@@ -116,7 +116,7 @@ def _lower(model: Model) -> Lowered:
     model = with_full_tables(model, custom) if len(custom) else model
     structure = model.structure
     logical = structure.factors_of(*range(Code.PARITY, Code.CUSTOM))
-    plain = np.setdiff1d(np.arange(len(structure.kind)), logical)
+    plain = np.delete(np.arange(len(structure.kind)), logical)
     pieces = _Pieces(with_factors(model, plain), plain)
     for factors in alike(structure, logical):
         kind, scopes = structure.kinds[structure.kind[factors[0]]], structure.scopes_of(factors)

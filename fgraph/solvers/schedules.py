@@ -85,7 +85,9 @@ def plans_by_row(
 
 
 def is_forest(structure: Structure) -> bool:
-    return ordering_of(structure).is_forest
+    layout = layout_of(structure)
+    has_few_edges = layout.n_edges <= layout.n_nodes + len(structure.n_states)
+    return has_few_edges and ordering_of(structure).is_forest
 
 
 def is_one_forest(model: Model) -> bool:
@@ -226,7 +228,8 @@ def _exits(
     listens = ~np.repeat(skips_own, sizes) | (reached != np.repeat(edges[first], sizes))
     n = int(layout.edge_variable.max(initial=0)) + 1
     layer_of_reached = np.repeat(layers[first].astype(np.int64), sizes)
-    listeners = np.unique((layer_of_reached * n + layout.edge_variable[reached])[listens])
+    listeners = np.sort((layer_of_reached * n + layout.edge_variable[reached])[listens])
+    listeners = listeners[np.diff(listeners, prepend=-1) > 0]  # much quicker than `unique`
     sources, edge_start = _by_layer(edges[first], layers[first], n_layers)
     variables, variable_start = _by_layer(listeners % n, listeners // n, n_layers)
     return plans.flood_program(layout, sources, edge_start, variables, variable_start, skips_own)

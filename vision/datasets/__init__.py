@@ -1,5 +1,6 @@
 """Images, masks, legends, scribbles and tags, read as people have them."""
 
+from vision import _extra  # noqa: F401
 from vision.datasets.dataset import Images, Masks, load_dataset
 from vision.datasets.finding import find_images
 from vision.datasets.images import read_array, read_image

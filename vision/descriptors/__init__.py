@@ -1,5 +1,6 @@
 """Ways to describe a patch by numbers."""
 
+from vision import _extra  # noqa: F401
 from vision.descriptors.backbone import Backbone
 from vision.descriptors.base import Descriptor, Reach
 from vision.descriptors.fisher import FisherVectors

@@ -1,5 +1,6 @@
 """Ways to label joined and described patches."""
 
+from vision import _extra  # noqa: F401
 from vision.models.base import Model, Scene
 from vision.models.categories import HiddenCategories
 from vision.models.mixing import split_and_merge

@@ -1,5 +1,6 @@
 """Labels, overlays and scores, for people and for other programs."""
 
+from vision import _extra  # noqa: F401
 from vision.output.files import write_array, write_image, write_labels
 from vision.output.overlays import overlay
 from vision.output.scores import Scores, confusion

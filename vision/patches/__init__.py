@@ -1,5 +1,6 @@
 """Ways to divide an image into patches."""
 
+from vision import _extra  # noqa: F401
 from vision.patches.adjacency import Adjacency
 from vision.patches.base import Patcher, Patches, majority
 from vision.patches.boundaries import boundary_probability

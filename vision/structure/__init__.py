@@ -1,5 +1,6 @@
 """Ways to join patches into a graph."""
 
+from vision import _extra  # noqa: F401
 from vision.patches import Adjacency
 from vision.structure.base import Links, Structure
 from vision.structure.graphs import FullGraph, NoLinks, adjacency
