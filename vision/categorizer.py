@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fgraph.learn import read_tags, write_tags
 from vision import storage
 from vision._types import Array, FilePath
 from vision.descriptors import ColourAndArea, Descriptor, Hue, Position, Sift, Textons
@@ -51,6 +50,8 @@ class Categorizer(Part):
 
     def fit(self, images: Any, tags: Any, names: Sequence[str] | None = None) -> Self:
         """`tags` is a set or one tag per image, or a 0/1 matrix whose columns `names` may name."""
+        from fgraph.learn import read_tags
+
         items = items_of(images, "image")
         form, classes, present = read_tags(tags, len(items))
         if names is not None:
@@ -61,14 +62,20 @@ class Categorizer(Part):
             classes = np.array(names, str)
         if (present == present[0]).all():
             raise VisionError("all the images have the same tags, so there is nothing to learn")
-        front_end = self._front_end().fitted(items, self.n_jobs, self.progress)
+        front_end = self._front_end()
+        survey, title = partial(front_end.surveyed, len(items)), self.progress and "reading"
+        surveyed = list(for_each(survey, items, n_jobs=self.n_jobs, progress=title))
+        front_end = front_end.fitted(surveyed, self.n_jobs, self.progress)
+        scenes = self._scenes(front_end, [image.item for image in surveyed])
         model = replace(self.model or HiddenCategories())
-        self.model_ = model.fit(self._scenes(front_end, items), present, self.progress)
+        self.model_ = model.fit(scenes, present, self.progress)
         self.front_end_, self.classes_, self.form_ = front_end, classes, form
         return self
 
     def predict(self, images: Any) -> Any:
         """The likely categories, in the form of the tags that `fit` was given."""
+        from fgraph.learn import write_tags
+
         probabilities = self.predict_proba(images)
         return write_tags(self.form_, self.classes_, probabilities)
 
@@ -79,11 +86,13 @@ class Categorizer(Part):
 
     def evaluate(self, images: Any, tags: Any, names: Sequence[str] | None = None) -> TagScores:
         """Accuracies and precision-recall curves. Tags that were not learnt are left out."""
+        from fgraph.learn import read_tags
+
         probabilities, known = self.predict_proba(images), self.classes_.tolist()
         form, classes, present = read_tags(tags, len(probabilities))
-        given = (
-            list(names) if names is not None else known if form == "matrix" else classes.tolist()
-        )
+        if names is None:
+            names = known if form == "matrix" else classes.tolist()
+        given = list(names)
         if len(given) != present.shape[1]:
             raise VisionError(
                 f"the tags have {present.shape[1]} columns for {len(given)} categories"
@@ -93,9 +102,8 @@ class Categorizer(Part):
         )
         if given and not matches.any():
             raise VisionError(f"none of the tags, such as {given[0]!r}, is among the model's")
-        return TagScores(
-            list(map(str, known)), present @ matches.reshape(-1, len(known)), probabilities
-        )
+        truth = present @ matches.reshape(-1, len(known))
+        return TagScores(list(map(str, known)), truth, probabilities)
 
     def score(self, images: Any, tags: Any) -> float:
         """The mean over the categories of the share of images that are decided right."""
@@ -106,10 +114,8 @@ class Categorizer(Part):
         check_fitted(self, "model_")
         array = checked_image(image)
         scene, patches = self.front_end_.scene(self.front_end_.picture(array, "the image"))
-        return resized(
-            patches.paint(self.model_.evidence(scene)[:, columns].astype(np.float32)),
-            array.shape[:2],
-        )
+        shares = self.model_.evidence(scene)[:, columns].astype(np.float32)
+        return resized(patches.paint(shares), array.shape[:2])
 
     def save(self, path: FilePath) -> None:
         """Writes a file for `vision.load`. It holds numbers and text only."""
@@ -118,11 +124,7 @@ class Categorizer(Part):
 
     def _front_end(self) -> FrontEnd:
         check_choice("preset", self.preset, tuple(PRESETS))
-        given = {
-            "patches": self.patches,
-            "descriptors": self.descriptors,
-            "structure": self.structure,
-        }
+        given = {name: getattr(self, name) for name in ("patches", "descriptors", "structure")}
         parts: dict[str, Any] = {name: part for name, part in given.items() if part is not None}
         return replace(PRESETS[self.preset](), **parts)
 

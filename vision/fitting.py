@@ -2,77 +2,106 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vision._types import Array
 from vision.datasets import Legend
 from vision.errors import VisionError
-from vision.frontend import FrontEnd
-from vision.jobs import for_each, one_blas_thread
-from vision.models import Model, NeuralCRF, PixelModel, Scene
+from vision.frontend import FrontEnd, Surveyed
+from vision.intensities import shrunk_shape
+from vision.jobs import for_each
+from vision.models import Model, Scene
 from vision.pairs import Pair
+from vision.patches import Patches
+from vision.picture import checked_image
 from vision.resolution import N_EXAMPLES, AdaptiveSLIC, resized_mask, suited_area
+from vision.runs import Runs
 
 
-def with_suited_resolution(
-    front_end: FrontEnd, pairs: Sequence[Pair], is_size_fixed: bool, n_jobs: int | None
-) -> FrontEnd:
-    """As fine as the masks need, if its patches adapt."""
+class Example(NamedTuple):
+    """A checked training image, and its class indices at the working size."""
+
+    image: Surveyed
+    mask: Runs
+
+
+def with_suited_size(front_end: FrontEnd, pairs: Sequence[Pair], n_jobs: int | None) -> FrontEnd:
+    """With as many pixels as the masks need, if its patches adapt."""
     if not isinstance(front_end.patches, AdaptiveSLIC):
         return front_end
-    examples = list(for_each(Pair.read, pairs[:: -(-len(pairs) // N_EXAMPLES)], n_jobs=n_jobs))
-    area = front_end.most_pixels if is_size_fixed else suited_area(examples, front_end.most_pixels)
-    patches = front_end.patches.suited(examples, area, len(pairs))
-    return replace(front_end, patches=patches, most_pixels=area)
+    masks = list(for_each(Pair.truth, _some(pairs), n_jobs=n_jobs))
+    n_channels = checked_image(pairs[0].image.read(), pairs[0].image.name).shape[2]
+    return replace(front_end, most_pixels=suited_area(masks, n_channels, front_end.most_pixels))
 
 
-def fitted_model(
-    model: Model, front_end: FrontEnd, pairs: Sequence[Pair], n_jobs: int | None, progress: bool
-) -> tuple[Model, Array]:
-    """A fitted copy, and the class of each of its columns."""
-    each, model = partial(for_each, n_jobs=n_jobs), copy.deepcopy(model)
-    described = each(partial(_scene, front_end), pairs, progress=progress and "describing")
-    scenes, by_class = zip(*described, strict=True)
-    trained = _trainable(np.concatenate(by_class), pairs[0].legend, isinstance(model, NeuralCRF))
+def fitted_parts(
+    front_end: FrontEnd, model: Model, pairs: Sequence[Pair], n_jobs: int | None, progress: bool
+) -> tuple[FrontEnd, Model, Array]:
+    """Fitted copies, and the class of each of the model's columns."""
+    each, legend = partial(for_each, n_jobs=n_jobs), pairs[0].legend
+    read = partial(_example, front_end, len(pairs))
+    examples = list(each(read, pairs, progress=progress and "reading"))
+    front_end = _with_suited_patches(front_end, examples)
+    front_end = front_end.fitted([example.image for example in examples], n_jobs, progress)
+
+    describe = partial(_described, front_end, len(legend))
+    described = each(describe, examples, progress=progress and "describing")
+    scenes, by_class, outlines = zip(*described, strict=True)
+    trained = _trainable(np.concatenate(by_class), legend, model.learns_from_shares)
     counts = [
         np.column_stack([own[:, trained], np.delete(own, trained, axis=1).sum(axis=1)])
         for own in by_class
     ]
-    if not isinstance(model, NeuralCRF):
-        return model.fit(scenes, counts, progress), trained
-    with one_blas_thread():
-        held_out = model.fit_held_out(scenes, counts, progress, n_jobs)
-        if model.pixels:
-            sample = partial(_pixel_sample, front_end, model.pixels, trained, len(pairs))
-            samples = each(sample, pairs, held_out, progress=progress and "outlining")
-            model.pixels.fit(list(samples), n_jobs)
-    return model, trained
+
+    def revisit(work: Callable[..., Any], rows: Sequence[Array]) -> list[Any]:
+        again = partial(_revisited, front_end, trained, work)
+        return list(each(again, examples, outlines, rows, progress=progress and "outlining"))
+
+    model = copy.deepcopy(model).fit_with_pixels(scenes, counts, revisit, progress, n_jobs)
+    return front_end, model, trained
 
 
-def _scene(front_end: FrontEnd, pair: Pair) -> tuple[Scene, Array]:
-    (array, truth), name = pair.read(), pair.image.name
-    scene, patches = front_end.scene(front_end.picture(array, name), name)
-    return scene, patches.class_counts(resized_mask(truth, scene.shape), len(pair.legend))
+def _some(items: Sequence[Any]) -> Sequence[Any]:
+    return items[:: -(-len(items) // N_EXAMPLES)]
 
 
-def _pixel_sample(
-    front_end: FrontEnd,
-    stage: PixelModel,
-    trained: Array,
-    n_images: int,
-    pair: Pair,
-    held_out: Array,
-) -> Any:
+def _example(front_end: FrontEnd, n_images: int, pair: Pair) -> Example:
     array, truth = pair.read()
-    picture = front_end.picture(array, pair.image.name)
-    truth = resized_mask(truth, picture.shape)
-    columns = np.where(truth < 0, -1, np.searchsorted(trained, truth))
-    return stage.sample(picture, front_end.patches(picture), held_out, columns, n_images)
+    mask = resized_mask(truth, shrunk_shape(truth.shape, front_end.most_pixels))
+    return Example(front_end.surveyed(n_images, pair.image, array), Runs.of(mask))
+
+
+def _with_suited_patches(front_end: FrontEnd, examples: Sequence[Example]) -> FrontEnd:
+    if not isinstance(front_end.patches, AdaptiveSLIC):
+        return front_end
+    some = ((checked_image(image.item.read()), mask.painted()) for image, mask in _some(examples))
+    patches = front_end.patches.suited(some, front_end.most_pixels, len(examples))
+    return replace(front_end, patches=patches)
+
+
+def _described(front_end: FrontEnd, n_classes: int, example: Example) -> tuple[Scene, Array, Runs]:
+    item = example.image.item
+    scene, patches = front_end.scene(front_end.picture(item.read(), item.name), item.name)
+    return scene, patches.class_counts(example.mask.painted(), n_classes), Runs.of(patches.labels)
+
+
+def _revisited(
+    front_end: FrontEnd,
+    trained: Array,
+    work: Callable[..., Any],
+    example: Example,
+    outline: Runs,
+    rows: Array,
+) -> Any:
+    item, classes = example.image.item, example.mask.values
+    columns = np.where(np.isin(classes, trained), np.searchsorted(trained, classes), -1)
+    picture, patches = front_end.picture(item.read(), item.name), Patches(outline.painted())
+    return work(picture, patches, rows, example.mask._replace(values=columns).painted())
 
 
 def _trainable(counts: Array, legend: Legend, learns_shares: bool) -> Array:

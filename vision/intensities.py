@@ -10,9 +10,10 @@ import numpy as np
 
 from vision._types import Array
 from vision.errors import VisionError
-from vision.part import Part
-from vision.picture import Picture, checked_image, full_scale, has_alpha
+from vision.part import Part, check_count, check_shapes
+from vision.picture import MAX_CHANNELS, Picture, checked_image, full_scale, has_alpha
 
+SLACK = 1.1  # an image that is only a little too large is not worth blurring
 _SAMPLED_PIXELS = 50_000
 _OUTLIERS = 0.02  # per cent at each end: hot pixels must not set the range
 
@@ -46,6 +47,14 @@ class Intensities(Part):
     high: Array
     scale: int
     area: int
+
+    def __post_init__(self) -> None:
+        check_count("the number of channels", self.low.size, most=MAX_CHANNELS)
+        check_shapes(self, low=(self.low.size,), high=(self.low.size,))
+        check_count("scale", self.scale, most=2**64)
+        check_count("area", self.area)
+        if not (self.low <= self.high).all():
+            raise VisionError("the range of intensities must run from low to high")
 
     @classmethod
     def of(cls, extents: Sequence[Extent], names: Sequence[str], most_pixels: int) -> "Intensities":
@@ -97,13 +106,17 @@ class Intensities(Part):
         return self.scale if array.max() > 2 else 1
 
 
-def shrunk(array: Array, area: int) -> Array:
-    """An image shaped (height, width, channels), with no more than about `area` pixels."""
-    height, width = array.shape[:2]
-    if height * width <= 1.1 * area:
-        return array
-    ratio = math.sqrt(area / (height * width))
-    return resized(array, (max(round(height * ratio), 1), max(round(width * ratio), 1)))
+def shrunk(array: Array, area: int, slack: float = SLACK) -> Array:
+    """An image shaped (height, width, channels), at its `shrunk_shape`. It may be no copy."""
+    shape = shrunk_shape(array.shape[:2], area, slack)
+    return array if shape == array.shape[:2] else resized(array, shape)
+
+
+def shrunk_shape(shape: tuple[int, ...], area: int, slack: float = SLACK) -> tuple[int, ...]:
+    """The height and width that have about `area` pixels, if there are over `slack` times that."""
+    if math.prod(shape) <= slack * area:
+        return shape
+    return tuple(max(round(side * math.sqrt(area / math.prod(shape))), 1) for side in shape)
 
 
 def resized(array: Array, shape: tuple[int, ...]) -> Array:

@@ -47,7 +47,10 @@ def for_each(
 
 
 def one_blas_thread() -> Any:
-    """The jobs fill the cores already, and BLAS rounds differently on more threads."""
+    """The jobs fill the cores already, and BLAS rounds differently on more threads.
+
+    Clustering, and any search that stops early, magnify that.
+    """
     return _libraries().limit(limits=1, user_api="blas")
 
 

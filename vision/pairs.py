@@ -19,11 +19,7 @@ class Pair(NamedTuple):
 
     def read(self) -> tuple[Array, Array]:
         """The image shaped (height, width, channels), and its class indices."""
-        array, truth = checked_image(self.image.read(), self.image.name), self.mask.read()
-        if self.is_indexed and np.ndim(truth) == 2:
-            truth = self.legend.checked(truth)
-        else:
-            truth = self.legend.decode(truth, self.mask.name)
+        array, truth = checked_image(self.image.read(), self.image.name), self.truth()
         if truth.shape != array.shape[:2]:
             raise VisionError(
                 f"{self.mask.name} has shape {truth.shape}, "
@@ -31,8 +27,11 @@ class Pair(NamedTuple):
             )
         return array, truth
 
-    def check(self) -> None:
-        self.read()
+    def truth(self) -> Array:
+        mask = self.mask.read()
+        if self.is_indexed and np.ndim(mask) == 2:
+            return self.legend.checked(mask)
+        return self.legend.decode(mask, self.mask.name)
 
 
 def pairs_of(images: Any, masks: list[Item], legend: Legend, is_indexed: bool) -> list[Pair]:

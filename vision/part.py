@@ -35,6 +35,12 @@ def check_fitted(part: object, attribute: str) -> None:
         raise VisionError(f"{type(part).__name__} has learnt nothing yet: call fit first")
 
 
+def check_shapes(part: object, **shapes: tuple[int, ...]) -> None:
+    for name, shape in shapes.items():
+        if (found := getattr(part, name).shape) != shape:
+            raise VisionError(f"{type(part).__name__}.{name} has shape {found}, not {shape}")
+
+
 def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise VisionError(f"{name} is True or False, not {value!r}")

@@ -1,6 +1,6 @@
 """A working size and a number of patches fine enough for the objects in the training masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +10,7 @@ from vision._types import Array
 from vision.intensities import shrunk
 from vision.patches import SLIC
 from vision.picture import as_picture
+from vision.runs import Runs
 
 N_EXAMPLES = 16
 ENOUGH_OF_SIZE, ENOUGH_OF_PATCHES = 0.95, 0.85
@@ -18,8 +19,6 @@ MOST_PATCHES, MOST_PATCHES_IN_ALL = 3_200, 300_000  # a patch takes about 13 kB 
 FEWEST_PATCHES = 100
 FEWEST_PIXELS = 30  # in a patch
 SLIVER = 100  # a class with fewer pixels than this decides nothing
-
-Example = tuple[Array, Array]  # an image shaped (height, width, channels), and its class indices
 
 
 @dataclass(eq=False)
@@ -31,9 +30,9 @@ class AdaptiveSLIC(SLIC):
 
     n_patches: int = 400
 
-    def suited(self, examples: Sequence[Example], area: int, n_images: int) -> SLIC:
+    def suited(self, examples: Iterable[tuple[Array, Array]], area: int, n_images: int) -> SLIC:
+        """From images shaped (height, width, channels), with their classes at the working size."""
         pairs = [(as_picture(shrunk(image, area)), mask) for image, mask in examples]
-        pairs = [(picture, resized_mask(mask, picture.shape)) for picture, mask in pairs]
         largest = max(mask.size for _, mask in pairs)
         most = min(MOST_PATCHES, MOST_PATCHES_IN_ALL // n_images, largest // FEWEST_PIXELS)
 
@@ -52,17 +51,17 @@ class AdaptiveSLIC(SLIC):
         return with_count(_doubled(least, most, ceiling, ENOUGH_OF_PATCHES))
 
 
-def suited_area(examples: Sequence[Example], least: int) -> int:
+def suited_area(masks: Sequence[Array], n_channels: int, least: int) -> int:
     """The pixels at which the masks survive being shrunk and enlarged again."""
-    masks = [mask for _, mask in examples]
-    most = min(LARGEST_AREA, MOST_VALUES // max(image.shape[2] for image, _ in examples))
+
+    def survivor(mask: Array, area: int) -> Array:
+        shape = np.ceil(np.multiply(mask.shape, min(area / mask.size, 1) ** 0.5)).astype(int)
+        return resized_mask(resized_mask(mask, shape.tolist()), mask.shape)
 
     def ceiling(area: int) -> float:
-        shapes = [np.multiply(mask.shape, min(area / mask.size, 1) ** 0.5) for mask in masks]
-        small = map(resized_mask, masks, [np.ceil(shape).astype(int).tolist() for shape in shapes])
-        return _mean_recall(masks, list(map(resized_mask, small, map(np.shape, masks))))
+        return _mean_recall(masks, (survivor(mask, area) for mask in masks))
 
-    return _doubled(least, most, ceiling, ENOUGH_OF_SIZE)
+    return _doubled(least, min(LARGEST_AREA, MOST_VALUES // n_channels), ceiling, ENOUGH_OF_SIZE)
 
 
 def resized_mask(mask: Array, shape: Sequence[int]) -> Array:
@@ -78,15 +77,15 @@ def _doubled(value: int, most: int, ceiling: Callable[[int], float], enough: flo
     return value
 
 
-def _mean_recall(masks: Sequence[Array], drawn: Sequence[Array]) -> float:
+def _mean_recall(masks: Sequence[Array], drawn: Iterable[Array]) -> float:
     """That of the rarer classes, which the background must not hide; or its own, if lower."""
     n = 2 + max(int(mask.max()) for mask in masks)
-    sizes, right = np.zeros((2, n))
+    sizes, wrong = np.zeros((2, n))
     for mask, found in zip(masks, drawn, strict=True):
-        bins = mask.ravel().astype(np.intp) + 1
-        sizes += np.bincount(bins, minlength=n)
-        right += np.bincount(bins[(mask == found).ravel()], minlength=n)
+        runs = Runs.of(mask)
+        sizes += np.bincount(runs.values.astype(np.intp) + 1, runs.lengths, n)
+        wrong += np.bincount(mask[mask != found].astype(np.intp) + 1, minlength=n)
     ranked = 1 + np.argsort(sizes[1:])
     ranked = ranked[sizes[ranked] >= SLIVER]
-    recalls = right[ranked] / sizes[ranked]
+    recalls = 1 - wrong[ranked] / sizes[ranked]
     return float(min(recalls[-1], recalls[:-1].mean())) if len(recalls) > 1 else 1.0

@@ -12,7 +12,7 @@ from vision._types import Array, FilePath
 from vision.datasets import Legend, Masks
 from vision.descriptors import Descriptor
 from vision.errors import VisionError
-from vision.fitting import fitted_model, with_suited_resolution
+from vision.fitting import fitted_parts, with_suited_size
 from vision.frontend import FrontEnd
 from vision.jobs import Item, for_each, items_of
 from vision.labelling import Labelling
@@ -61,13 +61,11 @@ class Segmenter(Part):
             truths = items_of(masks, "mask")
             legend = Legend.of(self.legend, self.ignore, masks=map(Item.read, truths))
             pairs = pairs_of(images, truths, legend, False)
-            list(for_each(Pair.check, pairs, n_jobs=self.n_jobs))
-        front_end = with_suited_resolution(front_end, pairs, bool(self.most_pixels), self.n_jobs)
-        front_end = front_end.fitted([pair.image for pair in pairs], self.n_jobs, self.progress)
-        self.model_, self.trained_ = fitted_model(
-            model, front_end, pairs, self.n_jobs, self.progress
-        )
-        self.front_end_, self.legend_, self.classes_ = front_end, legend, np.arange(len(legend))
+        if not self.most_pixels:
+            front_end = with_suited_size(front_end, pairs, self.n_jobs)
+        fitted = fitted_parts(front_end, model, pairs, self.n_jobs, self.progress)
+        self.front_end_, self.model_, self.trained_ = fitted
+        self.legend_, self.classes_ = legend, np.arange(len(legend))
         self.is_indexed_ = pairs[0].is_indexed or not legend.has_numbers
         if not self.is_indexed_:
             self.classes_ = legend.encode(self.classes_).astype(int)
@@ -75,7 +73,7 @@ class Segmenter(Part):
 
     def predict(self, images: Any) -> list[Array]:
         """For each image, a mask in the training masks' own numbers, which are `classes_`."""
-        return list(self.map(partial(_own_numbers, self._fitted().classes_), images))
+        return list(self.map(partial(Labelling.labels, numbers=self._fitted().classes_), images))
 
     def predict_proba(self, images: Any) -> list[Array]:
         """For each image, float32 shaped (height, width, classes)."""
@@ -113,9 +111,8 @@ class Segmenter(Part):
 
     def save(self, path: FilePath) -> None:
         """Writes a file for `vision.load`. It holds numbers and text only."""
-        stored = replace(
-            self._fitted(), legend=self.legend_, ignore=None, n_jobs=None, progress=False
-        )
+        check_fitted(self, "model_")
+        stored = replace(self, legend=self.legend_, ignore=None, n_jobs=None, progress=False)
         storage.save(path, stored.knowing(self))
 
     def _fitted(self) -> Self:
@@ -125,9 +122,8 @@ class Segmenter(Part):
     def _parts(self) -> tuple[FrontEnd, Model]:
         given = {name: getattr(self, name) for name in presets.Preset._fields}
         changes = {name: part for name, part in given.items() if part is not None}
-        patches, descriptors, structure, model, area = presets.preset(self.preset)._replace(
-            **changes
-        )
+        preset = presets.preset(self.preset)._replace(**changes)
+        patches, descriptors, structure, model, area = preset
         if not isinstance(model, Model):
             raise VisionError(f"expected a Model, not {model!r}")
         return FrontEnd(patches, descriptors, structure, area), model
@@ -147,8 +143,3 @@ class Segmenter(Part):
             for own in (truth, labels)
         )
         return np.array([confusion(truth, labels, n), confusion(wanted, given, n)])
-
-
-def _own_numbers(classes: Array, labelling: Labelling) -> Array:
-    dtype = np.result_type(np.int16, np.min_scalar_type(-np.abs(classes).max() - 1))
-    return classes.astype(dtype).take(labelling.labels())

@@ -1,7 +1,7 @@
 """Model files: parts as their names, options and what they learnt. Loading runs no code."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,31 @@ def save(path: FilePath, model: Part) -> None:
     archive.save(path, FORMAT, _encoded(model))
 
 
-def load(path: FilePath, wanted: tuple[type[Part], ...]) -> Any:
+def load(path: FilePath, wanted: tuple[type[Part], ...], check: Callable[[Any], None]) -> Any:
+    """Any error in `check(model)` is reported as a fault of the file."""
+
     def build(content: Any) -> Any:
         model = _decoded(content, {_name(kind): kind for kind in _descendants(Part)})
         if not isinstance(model, wanted):
             raise FormatError(f"{path}: holds a {type(model).__name__}, not a {wanted[0].__name__}")
+        check(model)
         return model
 
     return archive.load(path, FORMAT, build)
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("vision.")
+
+
+def parts_in(value: Any) -> Iterator[Part]:
+    """A part, and those that it holds at any depth."""
+    if isinstance(value, Part):
+        yield value
+        value = list(vars(value).values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from parts_in(item)
 
 
 def _encoded(value: Any) -> Any:
@@ -70,18 +87,29 @@ def _decoded(value: Any, kinds: dict[str, type[Part]]) -> Any:
         return from_dict(value["estimator"])
     if value["part"] not in kinds:
         raise VisionError(f"it needs the class {value['part']}; define or import that first")
-    part, learnt = (
-        kinds[value["part"]](**_decoded(value["options"], kinds)),
-        _decoded(value["learnt"], kinds),
-    )
+    kind = kinds[value["part"]]
+    options, learnt = _decoded(value["options"], kinds), _decoded(value["learnt"], kinds)
     archive.require([*map(is_learnt, learnt)], "an attribute")
+    if is_built_in(kind):
+        for name, held in (options | learnt).items():
+            archive.require(_is_sound(held), f"{kind.__name__}.{name}")
+    part = kind(**options)
     vars(part).update(learnt)
     return part
 
 
+def _is_sound(value: Any) -> bool:
+    """Whether arrays hold text or finite, real numbers in this machine's byte order."""
+    if isinstance(value, list):
+        return all(map(_is_sound, value))
+    if not isinstance(value, np.ndarray) or value.dtype.kind == "U":
+        return True
+    return value.dtype.kind in "biuf" and value.dtype.isnative and bool(np.isfinite(value).all())
+
+
 def _name(kind: type) -> str:
     """Without the module, so that a class may move."""
-    return kind.__name__ if kind.__module__.startswith("vision.") else f"{kind.__name__} (your own)"
+    return kind.__name__ if is_built_in(kind) else f"{kind.__name__} (your own)"
 
 
 def _descendants(kind: type[Part]) -> Iterator[type[Part]]:

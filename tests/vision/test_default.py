@@ -199,8 +199,13 @@ def test_network_gradients_match_finite_differences():
         logits = (np.maximum(features * inputs @ a + b, 0) * hiddens) @ c + d + offsets
         return -(shares * log_softmax(logits, axis=1)).sum()
 
-    lessons = Lessons(features, shares, np.zeros(3, int), offsets)
-    for k, slope in enumerate(Network(*weights).gradients(lessons, np.arange(5), inputs, hiddens)):
+    def single(arrays):
+        return [array.astype(np.float32) for array in arrays]
+
+    lessons = Lessons(*single([features, shares, np.zeros(3), offsets]))
+    slopes, masks = Network(*single(weights)), single([inputs, hiddens])
+    Network(*single(weights)).gradients(lessons, np.arange(5), *masks, slopes)
+    for k, slope in enumerate(vars(slopes).values()):
         step = rng.normal(size=slope.shape)
         moved = [w + 1e-7 * step if j == k else w for j, w in enumerate(weights)]
         assert (loss(*moved) - loss(*weights)) / 1e-7 == pytest.approx(np.vdot(slope, step), 1e-4)
@@ -280,8 +285,8 @@ def test_resolution_grows_only_for_small_objects():
     coarse, fine = ([(image, mask)] for mask in (halves, squares))
     assert AdaptiveSLIC(16).suited(coarse, 10**5, 1).n_patches == 16
     assert AdaptiveSLIC(16).suited(fine, 10**5, 1).n_patches == 256
-    assert suited_area(coarse, 4000) == 4000
-    assert suited_area([(image, (x % 9 == 0).astype(int))], 4000) > 30_000
+    assert suited_area([halves], 1, 4000) == 4000
+    assert suited_area([(x % 9 == 0).astype(int)], 1, 4000) > 30_000
 
 
 @pytest.mark.parametrize(

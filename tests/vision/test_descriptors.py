@@ -28,10 +28,10 @@ from vision.descriptors import (
     pooling,
     words,
 )
-from vision.descriptors.hue import hue_histograms
 from vision.descriptors.sift import upright_keypoints
 from vision.errors import VisionError
 from vision.patches import InterestPoints, Patches, from_labels
+from vision.patches.hues import hue_histograms
 from vision.patches.keypoints import sift_keypoints
 from vision.picture import as_picture
 

@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 
 from tests.vision.test_patches import AWKWARD, PHOTO
-from vision.descriptors.hue import hue_histograms
 from vision.errors import VisionError
 from vision.patches import SLIC, Grid, InterestPoints, Patches
+from vision.patches.hues import hue_histograms
 from vision.picture import as_picture
 from vision.structure import (
     Adjacency,

@@ -4,7 +4,8 @@ import inspect
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -114,15 +115,27 @@ def _network(name: str, precision: str) -> _Network:
     if (os.path.isabs(name) or name.startswith(".")) and not os.path.isdir(name):
         raise VisionError(f"cannot load the backbone {name!r}: there is no such folder")
     try:
-        model = AutoModel.from_pretrained(
-            name, dtype=getattr(torch, precision), use_safetensors=True, trust_remote_code=False
-        )
+        with _without_progress_bars():
+            model = AutoModel.from_pretrained(
+                name, dtype=getattr(torch, precision), use_safetensors=True, trust_remote_code=False
+            )
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise VisionError(f"cannot load the backbone {name!r}: {cause}") from error
     if model.main_input_name != "pixel_values":
         raise VisionError(f"{name!r} is a {type(model).__name__}, which does not take images alone")
     return _Network(model, _preprocessing(name))
+
+
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    from transformers.utils import logging
+
+    with ExitStack() as stack:
+        if logging.is_progress_bar_enabled():
+            stack.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+        yield
 
 
 def _preprocessing(name: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from vision._types import Array
+from vision.jobs import one_blas_thread
 from vision.part import Part
 from vision.patches import Patches
 from vision.patches.base import matched
@@ -27,12 +28,9 @@ class Descriptor(Part, ABC):
     """One that has something to learn, without labels, overrides `sample` and `learn`."""
 
     def fit(self, images: Iterable[Any], patches: Iterable[Patches]) -> Self:
-        from threadpoolctl import threadpool_limits
-
         rng, all_patches = np.random.default_rng(0), list(patches)
         pairs = zip(images, all_patches, strict=True)
-        # BLAS rounds differently on more threads, and clustering magnifies that.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             self.learn([self.sample(*matched(*pair), len(all_patches), rng) for pair in pairs])
         return self
 

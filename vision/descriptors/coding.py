@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import eigh, lu, qr
 from scipy.sparse import csc_array
 
 from vision._types import Array
+from vision.descriptors import _dense
 from vision.errors import VisionError
 
 CACHED_VALUES = 1 << 17  # float32 values that stay in the processor's cache between two passes
 K_MEANS_ROUNDS = 10
-POWER_ROUNDS = 3
+POWER_ROUNDS = 2
 MAX_WORDS = 10_000
 LEAST_LOG = -30  # keeps weights clear of subnormal numbers, which are slow
 
@@ -42,11 +43,10 @@ def one_hot(indices: Array, n_bins: int) -> csc_array:
 def nearest(points: Array, centres: Array) -> Array:
     """The index of each point's nearest centre."""
     found = np.empty(len(points), np.int32)
-    columns, offsets = np.ascontiguousarray(centres.T), (centres**2).sum(axis=1) / 2
+    centres = centres.astype(np.float32, copy=False)
+    offsets = np.einsum("kd,kd->k", centres, centres) / 2
     for run in runs(len(points), len(centres)):
-        closeness = points[run] @ columns
-        closeness -= offsets
-        found[run] = closeness.argmax(axis=1)
+        found[run] = _dense.best_rows(np.matmul(centres, points[run].T, dtype=np.float32), offsets)
     return found
 
 
@@ -62,24 +62,35 @@ def k_means(points: Array, k: int) -> Array:
     return centres
 
 
-def principal_axes(rows: Array, n: int) -> tuple[Array, Array]:
-    """The mean, and axes shaped (d, n) by falling variance. Those with no variance are zero."""
-    mean = rows.mean(axis=0)
-    centred, d = rows - mean, rows.shape[1]
-    variances, axes = eigh(centred.T @ centred / len(rows), subset_by_index=(d - n, d - 1))
+def principal_axes(rows: Array, n: int, mirror: Array | None = None) -> tuple[Array, Array]:
+    """The mean, and axes shaped (d, n) by falling variance. Those with no variance are zero.
+
+    With `mirror`, an order of the columns that undoes itself, each row also counts in that order.
+    """
+    order = np.arange(rows.shape[1]) if mirror is None else mirror
+    mean, d = rows.mean(axis=0), len(order)
+    mean = (mean + mean[order]) / 2
+    centred = rows - mean
+    products = centred.T @ centred / (2 * len(rows))
+    variances, axes = eigh(products + products[order][:, order], subset_by_index=(d - n, d - 1))
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(n)])
     axes *= variances > max(1e-5 * variances[-1], 1e-9)
     return mean, np.ascontiguousarray(axes[:, ::-1])
 
 
 def leading_axes(rows: Array, n: int) -> tuple[Array, Array]:
-    """`principal_axes` for very wide rows, within a random subspace turned towards them."""
+    """`principal_axes` for very wide rows, within a random subspace turned towards them.
+
+    Centres `rows` in place.
+    """
     mean, n = rows.mean(axis=0), min(n, rows.shape[1])
-    centred = rows - mean
-    basis = np.random.default_rng(0).standard_normal((rows.shape[1], n + 10), np.float32)
+    rows -= mean
+    mixes = np.random.default_rng(0).standard_normal((len(rows), n + 10), np.float32)
     for _ in range(POWER_ROUNDS):
-        basis = qr(centred.T @ (centred @ basis), mode="economic")[0]
-    return mean, basis @ principal_axes(centred @ basis, n)[1]
+        mixes = lu(rows @ (mixes.T @ rows).T, permute_l=True)[0]  # keeps the columns apart
+    basis = qr((mixes.T @ rows).T, mode="economic")[0]
+    axes = basis @ principal_axes(rows @ basis, min(n, basis.shape[1]))[1]
+    return mean, np.pad(axes, ((0, 0), (0, n - axes.shape[1])))
 
 
 def root_shares(histograms: Array) -> Array:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from vision._types import Array
 from vision.descriptors import _dense
@@ -33,11 +32,9 @@ def gradients(picture: Picture, side: int, zooms: tuple[float, ...], n_channels:
     maps, channels = [], range(n_channels if picture.pixels.shape[2] > 1 else 1)
     for zoom in zooms:
         cells = np.dstack([picture.shared(_direction_cells, k, zoom) for k in channels])
-        contrast = cv2.blur(np.einsum("yxd->yx", cells), (side, side))[..., None] + FAINT_GRADIENT
-        roots = _windows(np.sqrt(cells), side)
-        roots *= 1 / (side * np.sqrt(contrast))
-        roots[..., -1:] = 0.1 * np.log(contrast)
-        maps.append(roots)
+        contrast = cv2.blur(np.einsum("yxd->yx", cells), (side, side)) + FAINT_GRADIENT
+        changes = np.zeros_like(contrast), 1 / (side * np.sqrt(contrast)), 0.1 * np.log(contrast)
+        maps.append(_dense.windows(_padded(np.sqrt(cells), side), side, 1, *changes))
     order = np.arange(maps[0].shape[2] - 1).reshape(side, side, -1, N_DIRECTIONS)
     turned = (N_DIRECTIONS // 2 - np.arange(N_DIRECTIONS)) % N_DIRECTIONS
     return Grids(maps, np.append(order[:, ::-1, :, turned], order.size))
@@ -48,14 +45,14 @@ def details(picture: Picture) -> Grids:
     maps, side = [], DETAIL_SIDE
     for zoom in 1, 0.5:
         grey = _zoomed(picture.grey, zoom)
-        squares = _windows(grey[..., None], side, stride=2)
-        squares[..., :-1] -= cv2.blur(grey, (side, side), borderType=cv2.BORDER_REPLICATE)[
-            ::2, ::2, None
-        ]
-        contrast = np.sqrt(np.einsum("yxd,yxd->yx", squares, squares))[..., None] + FAINT_DETAIL
-        squares *= 1 / contrast
-        squares[..., -1:] = 0.25 * np.log(contrast)
-        maps.append(squares)
+        # In float64, because the variance is a small difference.
+        mean, square = (
+            average(grey, cv2.CV_64F, (side, side), borderType=cv2.BORDER_REPLICATE)[::2, ::2]
+            for average in (cv2.boxFilter, cv2.sqrBoxFilter)
+        )
+        contrast = side * np.sqrt(np.abs(square - mean**2), dtype=np.float32) + FAINT_DETAIL
+        changes = mean.astype(np.float32), 1 / contrast, 0.25 * np.log(contrast)
+        maps.append(_dense.windows(_padded(grey[..., None], side), side, 2, *changes))
     return Grids(maps, np.append(np.arange(side**2).reshape(side, side)[:, ::-1], side**2))
 
 
@@ -105,13 +102,9 @@ def _direction_cells(picture: Picture, channel: int, zoom: float) -> Array:
     return cells[1:-1, 1:-1]
 
 
-def _windows(cells: Array, side: int, stride: int = 1) -> Array:
-    """At every `stride`-th cell, the `side` x `side` cells around it, then a zero."""
-    margins, width = (side // 2, (side - 1) // 2), side * cells.shape[2]
-    padded = np.pad(cells, (margins, margins, (0, 0)), "edge")
-    runs = sliding_window_view(padded.reshape(len(padded), -1), width, axis=1)
-    runs = runs[:, :: stride * cells.shape[2]]
-    windows = np.zeros((*cells[::stride, ::stride].shape[:2], side * width + 1), np.float32)
-    for row in range(side):
-        windows[..., row * width : (row + 1) * width] = runs[row : row + len(cells) : stride]
-    return windows
+def _padded(cells: Array, side: int) -> Array:
+    """With the margins that a window of `side` x `side` cells needs around each."""
+    margins = side // 2, (side - 1) // 2
+    return cv2.copyMakeBorder(cells, *margins, *margins, cv2.BORDER_REPLICATE).reshape(
+        len(cells) + side - 1, -1, cells.shape[2]
+    )

@@ -14,7 +14,7 @@ from vision.descriptors.base import Descriptor, Reach
 from vision.descriptors.dense import KINDS
 from vision.descriptors.regions import pyramid_of
 from vision.intensities import shrunk
-from vision.part import check_choice, check_count, check_fitted
+from vision.part import check_choice, check_count, check_fitted, check_shapes
 from vision.patches import Patches
 from vision.picture import Picture
 
@@ -85,15 +85,28 @@ class FisherVectors(Descriptor):
 
     def describe(self, picture: Picture, patches: Patches) -> Array:
         check_fitted(self, "components_")
+        self._check_shapes()
         pools = picture.shared(_pools, patches)
         vectors = _normalised(pools.gather @ self._sums(picture.shared(_bounded), pools))
         reduced = vectors @ self.components_ - self.centre_ @ self.components_
         return np.hstack([weights @ reduced[rows] for rows, weights in pools.scatter])
 
+    def _check_shapes(self) -> None:
+        """The compiled loops trust these, and a model file may hold others."""
+        d, n = self.axes_.shape
+        check_shapes(
+            self,
+            mean_=(d,),
+            is_odd_=(n,),
+            words_=(self.n_words, n),
+            spreads_=(self.n_words, n),
+            rarities_=(self.n_words, 1),
+        )
+
     def _learn_words(self, points: Array, mirror: Array) -> None:
         """With the mirror images included, mirroring keeps or negates each component."""
         n = min(self.n_dimensions, points.shape[1])
-        self.mean_, self.axes_ = coding.principal_axes(np.vstack([points, points[:, mirror]]), n)
+        self.mean_, self.axes_ = coding.principal_axes(points, n, mirror)
         self.is_odd_ = (self.axes_ * self.axes_[mirror]).sum(axis=0) < 0
         reduced = self._reduced(points)
         self.words_ = coding.k_means(reduced, self.n_words)
@@ -107,29 +120,20 @@ class FisherVectors(Descriptor):
     def _reduced(self, points: Array) -> Array:
         """Of a descriptor and its mirror image, the one whose first odd component is positive."""
         reduced: Array = points @ self.axes_
-        reduced -= self.mean_ @ self.axes_
-        is_turned = reduced[:, self.is_odd_.argmax(), None] < 0
-        reduced *= 1 - is_turned * (2 * self.is_odd_).astype(np.float32)
+        signs = np.array([np.ones(len(self.is_odd_)), 1 - 2 * self.is_odd_], np.float32)
+        _dense.centre_and_turn(reduced, self.mean_ @ self.axes_, signs, int(self.is_odd_.argmax()))
         return reduced
 
     def _sums(self, picture: Picture, pools: Pools) -> Array:
         """Each piece's Fisher vector, not yet normalised."""
-        maps, n_pieces = KINDS[self.kind](picture).maps, pools.gather.shape[1]
-        points = np.vstack([self._reduced(cells.reshape(-1, cells.shape[2])) for cells in maps])
-        owners = [
-            cv2.resize(pools.pieces, cells.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            for cells in maps
-        ]
-        sums = np.zeros((n_pieces, self.n_words, 2 * points.shape[1]), np.float32)
-        # The compiled loop trusts these shapes, and a model file may hold others.
-        words, scales = (
-            np.array(each.reshape(self.n_words, points.shape[1]), np.float32, order="C")
-            for each in (self.words_, 1 / self.spreads_)
-        )
-        rarities = np.array(self.rarities_.reshape(self.n_words), np.float32)
-        closest, flat = coding.nearest(points, words), np.concatenate(owners, axis=None)
-        _dense.add_moments(points, closest, flat, words, scales, rarities, sums)
-        return sums.reshape(n_pieces, -1)
+        sums = np.zeros((pools.gather.shape[1], self.n_words, 2 * self.words_.shape[1]), np.float32)
+        coded = self.words_, 1 / self.spreads_, self.rarities_.ravel()
+        for cells in KINDS[self.kind](picture).maps:
+            points = self._reduced(cells.reshape(-1, cells.shape[2]))
+            size, closest = cells.shape[1::-1], coding.nearest(points, self.words_)
+            owners = cv2.resize(pools.pieces, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            _dense.add_moments(points, closest, owners.ravel(), *coded, sums)
+        return sums.reshape(len(sums), -1)
 
 
 def _bounded(picture: Picture) -> Picture:

@@ -6,6 +6,7 @@ from scipy.sparse import csc_array, csr_array, kron
 from vision._types import Array
 from vision.descriptors.coding import one_hot
 from vision.patches import Patches
+from vision.patches.enlarging import bilinear
 
 STRIP_PIXELS = 1 << 20
 
@@ -37,9 +38,6 @@ def _pixel_weights(patches: Patches, top: int, n_rows: int) -> csc_array:
 
 
 def _interpolation(n_pixels: int, n_cells: int) -> csr_array:
-    at = np.clip((np.arange(n_pixels) + 0.5) * n_cells / n_pixels - 0.5, 0, n_cells - 1)
-    before = at.astype(np.int32)
-    cells = np.column_stack([before, np.minimum(before + 1, n_cells - 1)])
-    weights = np.column_stack([1 - (at - before), at - before]).astype(np.float32)
+    cells, weights = bilinear(n_pixels, n_cells)
     starts = np.arange(0, cells.size + 1, 2, dtype=np.int32)
     return csr_array((weights.ravel(), cells.ravel(), starts), (n_pixels, n_cells))

@@ -1,7 +1,6 @@
 """Where the regions that hold a patch lie, and how far they stretch."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,7 @@ from vision._types import Array
 from vision.descriptors.base import Descriptor, Reach
 from vision.patches import Patches
 from vision.picture import Picture
-
-if TYPE_CHECKING:
-    from vision.structure import Hierarchy
+from vision.structure import Hierarchy, Pyramid
 
 REGION_COUNTS = (40, 12, 4)
 
@@ -39,9 +36,7 @@ class RegionShapes(Descriptor):
         return np.hstack([*(shapes[cut] for cut in cuts), *below], dtype=np.float32)
 
 
-def pyramid_of(picture: Picture, patches: Patches) -> "Hierarchy":
-    from vision.structure import Pyramid  # which itself imports descriptors
-
+def pyramid_of(picture: Picture, patches: Patches) -> Hierarchy:
     hierarchy = Pyramid().link(picture, patches).hierarchy
     assert hierarchy is not None
     return hierarchy

@@ -10,8 +10,7 @@ from vision._types import Array
 from vision.descriptors.base import Descriptor
 from vision.descriptors.coding import root_shares
 from vision.patches import Patches
-from vision.patches.keypoints import SIFT_PIXELS, sift_keypoints
-from vision.patches.planes import shrunk
+from vision.patches.keypoints import grey_bytes, sift_keypoints
 from vision.picture import Picture
 
 LENGTH = 128
@@ -45,7 +44,7 @@ class Sift(Descriptor):
 
 def upright_keypoints(picture: Picture) -> tuple[Array, Array]:
     """Like `sift_keypoints`, but each keypoint once and not turned to its own orientation."""
-    grey = _grey_bytes(picture)
+    grey = picture.shared(grey_bytes)
     found = cv2.SIFT.create().detect(grey)
     points = sorted({(point.pt[0], point.pt[1], point.size, point.octave) for point in found})
     positions = np.array(points).reshape(-1, 4)[:, 1::-1] * np.divide(picture.shape, grey.shape)
@@ -53,7 +52,7 @@ def upright_keypoints(picture: Picture) -> tuple[Array, Array]:
 
 
 def _upright_at(picture: Picture, centres: Array, widths: Array) -> Array:
-    grey = _grey_bytes(picture)
+    grey = picture.shared(grey_bytes)
     shrinkage = np.divide(grey.shape, picture.shape)
     rows, columns = ((centres + 0.5) * shrinkage - 0.5).T
     # OpenCV's four bins each span 1.5 sizes. It reads the level of blur from the packed octave.
@@ -70,7 +69,3 @@ def _upright(grey: Array, points: Sequence[tuple[float, float, float, int]]) -> 
         return np.empty((0, LENGTH), np.float32)
     keypoints = [cv2.KeyPoint(x, y, size, 0, 0, octave) for x, y, size, octave in points]
     return cv2.SIFT.create().compute(grey, keypoints)[1]
-
-
-def _grey_bytes(picture: Picture) -> Array:
-    return shrunk(cv2.convertScaleAbs(picture.grey, alpha=255), SIFT_PIXELS)

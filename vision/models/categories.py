@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 L2_STEP = 2.5
 _CLUSTERED_PATCHES = 15_000
 _SOFTNESS = 0.11
-_VALIDATING_STEPS, _FINAL_STEPS = 25, 60
+_TRIAL_STEPS, _FINAL_STEPS = 25, 60
 
 
 @dataclass(eq=False)
@@ -58,26 +58,17 @@ class HiddenCategories(Part):
         samples, splits = self._samples(scenes), folds([np.flatnonzero(row) for row in present])
         # Every patch adds to the log-odds, so the prior must grow with their number.
         self.l2_ = np.mean([len(scene.areas) for scene in scenes]) * min(len(scenes) / 100, 1.5)
-        with (
-            early_stopping(),
-            tqdm(desc="fitting", unit=" models", disable=not progress, leave=False) as bar,
-        ):
+        bar = tqdm(desc="fitting", unit=" models", disable=not progress, leave=False)
 
-            def brier_score(log_l2: Array) -> float:
-                total = 0.0
-                for train, test in splits:
-                    models = self._fit(
-                        taken(samples, train),
-                        present[train],
-                        np.exp(log_l2),
-                        _VALIDATING_STEPS,
-                        bar,
-                    )
-                    total += np.square(
-                        _probabilities(models, taken(samples, test)) - present[test]
-                    ).sum()
-                return total
+        def brier_score(log_l2: Array) -> float:
+            l2, total = np.exp(log_l2), 0.0
+            for train, test in splits:
+                models = self._fit(taken(samples, train), present[train], l2, _TRIAL_STEPS, bar)
+                errors = _probabilities(models, taken(samples, test)) - present[test]
+                total += np.square(errors).sum()
+            return total
 
+        with early_stopping(), bar:
             if self.l2 is not None:
                 self.l2_ = self.l2
             elif splits:
@@ -96,6 +87,10 @@ class HiddenCategories(Part):
             shares.append(links + model.category_prior_ / len(links))
         return np.hstack(shares)
 
+    @property
+    def n_features(self) -> int:
+        return len(self.standardiser_.mean)
+
     def _fit(
         self, samples: list[Any], present: Array, l2: Any, max_iter: int, bar: Any
     ) -> list["HiddenCRF"]:
@@ -112,9 +107,9 @@ class HiddenCategories(Part):
 
     def _samples(self, scenes: Sequence[Scene]) -> list[Any]:
         features = [self.standardiser_(scene.features) for scene in scenes]
-        return linked(
-            list(map(self._likenesses, features)) if self.n_prototypes else features, scenes
-        )
+        if self.n_prototypes:
+            features = list(map(self._likenesses, features))
+        return linked(features, scenes)
 
     def _likenesses(self, rows: Array) -> Array:
         """Over an image they add up to the roots of its histogram, so a small region is heard."""

@@ -1,5 +1,7 @@
 """A perceptron with one hidden layer, trained with dropout on shares of classes."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from vision._types import Array
 from vision.descriptors.coding import LEAST_LOG
+from vision.models import _network
 from vision.part import Part
 
 BATCH = 256
@@ -18,7 +21,7 @@ _WARM_UP = 0.1
 class Lessons(NamedTuple):
     """A row per example: standard `features`, `shares` of the classes, and fixed logits or None.
 
-    Columns with the same number in `groups` are also dropped together.
+    All are float32. Columns with the same number in `groups` are also dropped together.
     """
 
     features: Array
@@ -52,7 +55,10 @@ class Network(Part):
     outer_bias: Array
 
     def __call__(self, features: Array) -> Array:
-        logits: Array = self._hidden(features) @ self.outer + self.outer_bias
+        hidden = features @ self.inner
+        hidden += self.inner_bias
+        logits: Array = np.maximum(hidden, 0, out=hidden) @ self.outer
+        logits += self.outer_bias
         return logits
 
     def only(self, is_used: Array) -> "Network":
@@ -85,79 +91,75 @@ class Network(Part):
         """By AdamW, drawing rows in proportion to `chances`."""
         rng, (_, n_classes) = np.random.default_rng(seed), lessons.shares.shape
         n_hidden, n_columns = schedule.n_hidden, len(lessons.groups)
-        self = cls(
-            rng.standard_normal((n_columns, n_hidden), np.float32) / (3 * n_columns) ** 0.5,
-            np.zeros(n_hidden, np.float32),
-            rng.standard_normal((n_hidden, n_classes), np.float32) / (3 * n_hidden) ** 0.5,
-            np.zeros(n_classes, np.float32),
-        )
+        shapes = (n_columns, n_hidden), (n_hidden,), (n_hidden, n_classes), (n_classes,)
+        # The weights, their slopes and Adam's two sums each lie in one row, for one pass over all.
+        state = np.zeros((4, sum(map(math.prod, shapes))), np.float32)
+        self, slopes = (cls(*_split(row, shapes)) for row in state[:2])
+        for weights in self.inner, self.outer:
+            weights[:] = rng.standard_normal(weights.shape, np.float32) / (3 * len(weights)) ** 0.5
         inputs = _masks(n_columns, schedule.input_dropout, rng)
         inputs *= _masks(lessons.groups.max() + 1, schedule.group_dropout, rng)[:, lessons.groups]
         hiddens = _masks(n_hidden, schedule.hidden_dropout, rng)
-        adams = [_Adam(w) for w in (self.inner, self.inner_bias, self.outer, self.outer_bias)]
-        draws = rng.choice(len(chances), (schedule.n_steps, BATCH), p=chances / chances.sum())
-        for step, rows in enumerate(draws, 1):
-            i, j = rng.integers(_N_MASKS - BATCH, size=2)
-            slopes = self.gradients(lessons, rows, inputs[i : i + BATCH], hiddens[j : j + BATCH])
+        draws = _draws(chances, schedule.n_steps * BATCH, rng).reshape(-1, BATCH)
+        starts = rng.integers(_N_MASKS - BATCH, size=(schedule.n_steps, 2)).tolist()
+        for step, (rows, (i, j)) in enumerate(zip(draws, starts, strict=True), 1):
+            self.gradients(lessons, rows, inputs[i : i + BATCH], hiddens[j : j + BATCH], slopes)
             done = step / (schedule.n_steps + 1)
             rate = schedule.rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-            for adam, slope in zip(adams, slopes, strict=True):
-                adam.step(slope, rate, schedule.decay, step)
+            unbiased = _total(_MEMORY, step) ** 0.5 / _total(_MOMENTUM, step)
+            _network.adam_step(
+                state, _MOMENTUM, _MEMORY, 1 - rate * schedule.decay, rate * unbiased
+            )
         return self
 
     def gradients(
-        self, lessons: Lessons, rows: Array, input_mask: Array, hidden_mask: Array
-    ) -> list[Array]:
-        """Of the rows' summed cross-entropy, in the order of the fields."""
-        features = lessons.features.take(rows, axis=0)
-        features *= input_mask
-        hidden = self._hidden(features)
-        hidden *= hidden_mask
-        logits = hidden @ self.outer + self.outer_bias
+        self, lessons: Lessons, rows: Array, input_mask: Array, hidden_mask: Array, out: "Network"
+    ) -> None:
+        """Fills `out` with those of the rows' summed cross-entropy."""
+        features = np.empty_like(input_mask)
+        _network.take_masked(lessons.features, rows, input_mask, features)
+        hidden = features @ self.inner
+        _network.activate(hidden, self.inner_bias, hidden_mask)
+        logits = hidden @ self.outer
+        logits += self.outer_bias
         if lessons.offsets is not None:
-            logits += lessons.offsets[rows]
-        errors = softmax(logits) - lessons.shares[rows]
+            logits += lessons.offsets.take(rows, axis=0)
+        errors = softmax(logits)
+        errors -= lessons.shares.take(rows, axis=0)
         blame = errors @ self.outer.T
-        blame *= hidden_mask * (hidden > 0)
-        return [features.T @ blame, blame.sum(axis=0), hidden.T @ errors, errors.sum(axis=0)]
-
-    def _hidden(self, features: Array) -> Array:
-        hidden: Array = features @ self.inner
-        hidden += self.inner_bias
-        return np.maximum(hidden, 0, out=hidden)
+        _network.gate(blame, hidden, hidden_mask, out.inner_bias)
+        np.matmul(features.T, blame, out=out.inner)
+        np.matmul(hidden.T, errors, out=out.outer)
+        np.einsum("ik->k", errors, out=out.outer_bias)
 
 
 def softmax(logits: Array) -> Array:
-    """Along the last axis, with no result small enough to slow later arithmetic."""
-    shares: Array = logits - logits.max(axis=-1, keepdims=True)
-    np.exp(np.maximum(shares, LEAST_LOG, out=shares), out=shares)
-    shares /= shares @ np.ones((shares.shape[-1], 1), shares.dtype)
+    """Of each row, with no result small enough to slow later arithmetic."""
+    shares = np.empty(logits.shape, logits.dtype)
+    if shares.size:
+        _network.below_highest(np.ascontiguousarray(logits), LEAST_LOG, shares)
+        _network.to_shares(np.exp(shares, out=shares))
     return shares
 
 
+def _draws(chances: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices in random order, each as often as its chance says, to within one."""
+    bounds = np.cumsum(chances)
+    repeats = np.diff(np.floor(bounds / bounds[-1] * count + rng.random()), prepend=0)
+    return rng.permutation(np.repeat(np.arange(len(chances)), repeats.astype(int))[:count])
+
+
 def _masks(width: int, dropped: float, rng: np.random.Generator) -> Array:
+    if not dropped:
+        return np.ones((_N_MASKS, width), np.float32)
     return (rng.random((_N_MASKS, width), np.float32) >= dropped) / np.float32(1 - dropped)
 
 
-class _Adam:
-    def __init__(self, weights: Array) -> None:
-        self.weights = weights
-        self.first, self.second = np.zeros_like(weights), np.zeros_like(weights)
+def _split(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    ends = np.cumsum(list(map(math.prod, shapes)))
+    return list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
 
-    def step(self, slope: Array, rate: float, decay: float, count: int) -> None:
-        """Uses `slope` as scratch space."""
-        slope += 1e-12  # keeps the sums of a dead unit clear of subnormal numbers
-        self.first *= _MOMENTUM
-        self.first += slope
-        self.second *= _MEMORY
-        self.second += np.square(slope, out=slope)
-        np.sqrt(self.second, out=slope)
-        slope += 1e-5
-        np.divide(self.first, slope, out=slope)
-        slope *= (
-            rate
-            * ((1 - _MOMENTUM) / (1 - _MOMENTUM**count))
-            * ((1 - _MEMORY**count) / (1 - _MEMORY)) ** 0.5
-        )
-        self.weights *= 1 - rate * decay
-        self.weights -= slope
+
+def _total(fading: float, count: int) -> float:
+    """The weight in a fading sum of `count` terms."""
+    return (1 - fading**count) / (1 - fading)

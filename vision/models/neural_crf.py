@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from vision.descriptors import Reach
 from vision.errors import VisionError
 from vision.jobs import one_blas_thread
 from vision.models import opinions, potts
-from vision.models.base import Model, Scene
+from vision.models.base import Model, Revisit, Scene
 from vision.models.network import Lessons, Network, Schedule, softmax
 from vision.models.pixels import PixelModel
-from vision.models.training import taken
+from vision.models.training import centred, taken, varies
 from vision.part import check_count, check_fitted
+from vision.patches import Patches
+from vision.picture import Picture
 
 BALANCE = 0.5  # a class is drawn in proportion to its frequency to the power 1 - BALANCE
 NARROW = 64  # a group of fewer columns than this is magnified, so that it is heard
@@ -36,6 +39,8 @@ class NeuralCRF(Model):
     pixels: the stage that redraws outlines pixel by pixel, or None to paint whole patches.
     """
 
+    learns_from_shares = True
+
     n_hidden: int | None = None
     n_steps: int | None = None
     n_folds: int = 5
@@ -50,15 +55,39 @@ class NeuralCRF(Model):
 
     def fit(self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool = False) -> Self:
         with one_blas_thread():
-            self.fit_held_out(scenes, counts, progress)
+            self._fit_patches(scenes, counts, progress, None)
         return self
 
-    def fit_held_out(
+    def fit_with_pixels(
         self,
         scenes: Sequence[Scene],
         counts: Sequence[Array],
-        progress: bool = False,
-        n_jobs: int | None = None,
+        revisit: Revisit,
+        progress: bool,
+        n_jobs: int | None,
+    ) -> Self:
+        with one_blas_thread():
+            held_out = self._fit_patches(scenes, counts, progress, n_jobs)
+            if self.pixels:
+                sample = partial(self.pixels.sample, n_images=len(scenes))
+                self.pixels.fit(revisit(sample, held_out), n_jobs)
+        return self
+
+    def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
+        check_fitted(self, "sharpness_")
+        return [self._smoothed(scene, self._alone(scene)) for scene in scenes]
+
+    def predict_pixels(self, picture: Picture, patches: Patches, scene: Scene) -> Array | None:
+        if self.pixels is None:
+            return None
+        return self.pixels(picture, patches, self.predict_proba([scene])[0])
+
+    @property
+    def n_features(self) -> int:
+        return len(self.mean_)
+
+    def _fit_patches(
+        self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool, n_jobs: int | None
     ) -> list[Array]:
         """Fits, and returns each scene's probabilities from networks that have not seen it."""
         pixels = np.concatenate(counts)[:, :-1]
@@ -85,10 +114,6 @@ class NeuralCRF(Model):
         self.coupling_ *= strength
         return list(map(self._smoothed, scenes, alone))
 
-    def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
-        check_fitted(self, "sharpness_")
-        return [self._smoothed(scene, self._alone(scene)) for scene in scenes]
-
     def _alone(self, scene: Scene) -> Array:
         logits = self.network_((scene.features - self.mean_) * self.scale_)
         return opinions.mixed(_views(logits, scene), self.trust_)
@@ -104,10 +129,8 @@ class NeuralCRF(Model):
         for scene in scenes:
             np.concatenate(scene.blocks, axis=1, out=features[row : row + len(scene.areas)])
             row += len(scene.areas)
-        self.mean_ = features.mean(axis=0, dtype=float).astype(np.float32)
-        features -= self.mean_
-        variances = np.einsum("ij,ij->j", features, features, dtype=float) / len(features)
-        self.scale_ = _scales(np.sqrt(variances), self.mean_, groups)
+        self.mean_, spreads = centred(features)
+        self.scale_ = _scales(spreads, self.mean_, groups)
         features *= self.scale_
         return Lessons(features, shares, groups)
 
@@ -171,10 +194,11 @@ def _reaches(scene: Scene) -> Array:
 
 def _scales(spreads: Array, means: Array, groups: Array) -> Array:
     """One for each group, since its leading components matter more, but no column is left faint."""
-    varies, widths = spreads > 1e-5 * np.maximum(np.abs(means), 1e-3), np.bincount(groups)
+    widths = np.bincount(groups)
     typical = np.sqrt(np.bincount(groups, np.square(spreads)) / widths)[groups]
     gains = np.maximum(NARROW / widths, 1)[groups] ** 0.35
-    scales: Array = varies * gains / np.maximum(np.minimum(typical, spreads / FAINT), 1e-30)
+    scales: Array = gains / np.maximum(np.minimum(typical, spreads / FAINT), 1e-30)
+    scales *= varies(spreads, means, 1e-5)
     return scales.astype(np.float32)
 
 

@@ -1,7 +1,8 @@
 """The thesis's conditional random field over patches, with or without weak neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -64,9 +65,9 @@ class PatchCRF(Model):
         n_blocks = len(scenes[0].blocks)
         if np.asarray(self.l2).shape not in ((), (n_blocks,)):
             raise VisionError(f"l2 needs one number, or one for each of {n_blocks} descriptors")
-        weights = (
-            category_weights(labels, self.n_classes_) if self.weighted else np.ones(len(labels))
-        )
+        weights = np.ones(len(labels))
+        if self.weighted:
+            weights = category_weights(labels, self.n_classes_)
         self.standardiser_ = Standardiser.of(scenes)
         typical = L2_PER_PATCH * np.count_nonzero(np.concatenate(labels) >= 0)
         self.l2_ = np.full(n_blocks, typical if self.l2 is None else self.l2, float)
@@ -77,9 +78,9 @@ class PatchCRF(Model):
             opinions = None
             if self.weak_neighbours:
                 self.independent_, opinions = data.independent_opinions(self.l2_)
-            self.crf_ = self.new_crf(_FINAL_STEPS, progress).fit(
-                self._samples(scenes, opinions), labels, weights
-            )
+            del data  # and its copy of the features
+            samples = self._samples(scenes, opinions)
+            self.crf_ = self.new_crf(_FINAL_STEPS, progress).fit(samples, labels, weights)
         return self
 
     def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
@@ -89,6 +90,10 @@ class PatchCRF(Model):
         if self.decoding == "marginals":
             return super().predict(scenes)
         return self.crf_.predict(self._samples(scenes))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.standardiser_.mean)
 
     def new_crf(self, max_iter: int, progress: bool = False) -> "CRF":
         from fgraph.learn import CRF
@@ -103,19 +108,16 @@ class PatchCRF(Model):
             progress=progress,
         )
 
-    def features(self, scene: Scene, l2: Array) -> Array:
+    def with_prior(self, standard: Iterable[Array], l2: Array) -> list[Array]:
         """Shrinking a feature by the root of its prior is the same as giving it that prior."""
-        features: Array = (
-            self.standardiser_(scene.features) / np.sqrt(l2)[self.standardiser_.block_of]
-        )
-        return features
+        factors = 1 / np.sqrt(l2)[self.standardiser_.block_of]
+        return [own * factors for own in standard]
 
     def _samples(self, scenes: Sequence[Scene], opinions: list[Array] | None = None) -> list[Any]:
-        features = [self.features(scene, self.l2_) for scene in scenes]
+        features = self.with_prior((self.standardiser_(own.features) for own in scenes), self.l2_)
         if self.weak_neighbours:
-            opinions = opinions or self.independent_.predict_proba(
-                [(own, None) for own in features]
-            )
+            alone = [(own, None) for own in features]
+            opinions = opinions or self.independent_.predict_proba(alone)
             sums = map(sum_over_weak_neighbours, scenes, opinions)
             features = [np.hstack([own, more]) for own, more in zip(features, sums, strict=True)]
         return linked(features, scenes)
@@ -130,13 +132,17 @@ class _Training:
         self.model, self.scenes, self.labels, self.weights = model, scenes, labels, weights
         self.folds = folds(labels)
 
+    @cached_property
+    def standard(self) -> list[Array]:
+        return [self.model.standardiser_(scene.features) for scene in self.scenes]
+
     def held_out(self, samples: list[Any], train: Array, test: Array) -> list[Array]:
         crf = self.model.new_crf(_VALIDATING_STEPS)
         crf.fit(taken(samples, train), taken(self.labels, train), self.weights[train])
         return crf.predict_proba(taken(samples, test))
 
     def independent_opinions(self, l2: Array) -> tuple["CRF", list[Array]]:
-        samples = [(self.model.features(scene, l2), None) for scene in self.scenes]
+        samples = [(own, None) for own in self.model.with_prior(self.standard, l2)]
         crf = self.model.new_crf(_FINAL_STEPS).fit(samples, self.labels, self.weights)
         opinions = dict(enumerate(crf.predict_proba(samples)))
         for train, test in self.folds:
@@ -148,7 +154,7 @@ class _Training:
         n_folds = 1 + np.searchsorted(np.cumsum([(t >= 0).sum() for t in truths]), _ENOUGH_HELD_OUT)
 
         def brier_score(log_l2: Array) -> float:
-            features = [self.model.features(scene, np.exp(log_l2)) for scene in self.scenes]
+            features = self.model.with_prior(self.standard, np.exp(log_l2))
             samples, total = linked(features, self.scenes), 0.0
             for split, truth in zip(self.folds[:n_folds], truths, strict=False):
                 found = np.concatenate(self.held_out(samples, *split))[truth >= 0]

@@ -12,6 +12,7 @@ from vision.descriptors import coding
 from vision.descriptors.local import pixel_features
 from vision.models import opinions
 from vision.models.network import Lessons, Network, Schedule
+from vision.models.training import centred
 from vision.part import Part, check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
@@ -78,13 +79,15 @@ class PixelModel(Part):
 
         numbers = opinions.fold_numbers([own.labels for own in samples], N_FOLDS)
         fold_of = np.repeat(numbers, [len(own.labels) for own in samples])
-        inputs = _inputs(features, spread)
-        mean, scale = inputs.mean(axis=0), 1 / (inputs.std(axis=0) + np.float32(1e-3))
+        standard = np.ascontiguousarray(_inputs(features, spread))
+        mean, spreads = centred(standard)
+        scale = (1 / (spreads + 1e-3)).astype(np.float32)
+        standard *= scale
         frequencies = np.maximum(weights @ shares, 1) / weights.sum()
         # Rare classes are sampled more often; the offsets account for that.
         bias = np.log(np.maximum(shares.mean(axis=0), 1e-9) / frequencies).astype(np.float32)
         groups = np.zeros(len(mean), int)
-        lessons = Lessons((inputs - mean) * scale, shares, groups, opinions.logs(plainly) + bias)
+        lessons = Lessons(standard, shares, groups, opinions.logs(plainly) + bias)
         n_steps = int(np.clip(len(labels) / 150, 100, 2000))
         schedule = Schedule(self.n_hidden, n_steps, 0.01, 0.02)
         chances = weights * np.exp(bias)[labels]

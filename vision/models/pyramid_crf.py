@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from tqdm import tqdm
 
 import fgraph as fg
 from vision._types import Array
+from vision.jobs import one_blas_thread
 from vision.models.base import Model, Scene
 from vision.models.regions import fit_region_scorer
 from vision.models.smoothing import hierarchy_of
@@ -45,11 +47,8 @@ class PyramidCRF(Model):
 
     def fit(self, scenes: Sequence[Scene], counts: Sequence[Array], progress: bool = False) -> Self:
         from scipy.optimize import minimize
-        from threadpoolctl import threadpool_limits
-        from tqdm import tqdm
 
-        # BLAS rounds differently on more threads, and a search that stops early magnifies that.
-        with threadpool_limits(1, "blas"), tqdm(total=self.max_iter, disable=not progress) as bar:
+        with one_blas_thread(), tqdm(total=self.max_iter, disable=not progress, leave=False) as bar:
             self.scorer_, scores = fit_region_scorer(scenes, counts, self.n_landmarks, self.l2)
             field = Field(list(map(hierarchy_of, scenes)), scores)
             self.weights_: Array = minimize(
@@ -69,6 +68,10 @@ class PyramidCRF(Model):
             fg.marginals(self.factor_graph(scene), threads=1)[np.arange(len(scene.areas))]
             for scene in scenes
         ]
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scorer_.standardiser.mean)
 
     def factor_graph(self, scene: Scene) -> fg.FactorGraph:
         """Its variables are the hierarchy's nodes."""

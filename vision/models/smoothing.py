@@ -50,6 +50,10 @@ class SmoothedPatches(Model):
         check_fitted(self, "classifier_")
         return self.classifier_.predict_proba(_smoothed(scenes, self.weights_))
 
+    @property
+    def n_features(self) -> int:
+        return self.classifier_.n_features
+
     def _best_weights(self, scenes: Sequence[Scene], labels: Array) -> Array:
         from scipy.optimize import minimize
 

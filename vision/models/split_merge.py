@@ -103,6 +103,10 @@ class SplitMerge(Model):
             found.append(forest.mix(_chances(self.weights_, forest, features)))
         return found
 
+    @property
+    def n_features(self) -> int:
+        return self.appearance_.n_features
+
     def objects_in(self, hierarchy: Hierarchy) -> int:
         """The size of the search space."""
         if self.moves != "both":

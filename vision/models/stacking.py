@@ -35,9 +35,12 @@ class StackedCRF(Model):
 
     def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
         check_fitted(self, "crf_")
-        return self.crf_.predict_proba(
-            _described_by(self.appearance_.predict_proba(scenes), scenes)
-        )
+        opinions = self.appearance_.predict_proba(scenes)
+        return self.crf_.predict_proba(_described_by(opinions, scenes))
+
+    @property
+    def n_features(self) -> int:
+        return self.appearance_.n_features
 
     def _new_crf(self) -> PatchCRF:
         return PatchCRF(self.l2, weighted=False)

@@ -27,21 +27,31 @@ class Standardiser(Part):
 
     @classmethod
     def of(cls, scenes: Sequence[Scene]) -> "Standardiser":
-        count = sum(len(scene.areas) for scene in scenes)
-        mean = sum(scene.features.sum(axis=0, dtype=float) for scene in scenes) / count
-        spread = np.sqrt(
-            sum(np.square(scene.features - mean).sum(axis=0) for scene in scenes) / count
-        )
+        sizes = np.array([len(scene.areas) for scene in scenes])
+        joined = (np.concatenate(scene.blocks, axis=1, dtype=float) for scene in scenes)
+        means, spreads = np.stack(list(map(centred, joined)), axis=1)
+        mean = np.average(means, 0, sizes)
+        spread = np.sqrt(np.average(spreads**2 + (means - mean) ** 2, 0, sizes))
         widths = [block.shape[1] for block in scenes[0].blocks]
-        # A feature that barely varies in training must not explode when it does vary.
-        scale = np.where(
-            spread > 1e-6 * np.maximum(np.abs(mean), 1e-3), 1 / np.maximum(spread, 1e-300), 0
-        )
-        return cls(np.asarray(mean), scale, np.repeat(np.arange(len(widths)), widths))
+        scale = varies(spread, mean, 1e-6) / np.maximum(spread, 1e-300)
+        return cls(mean, scale, np.repeat(np.arange(len(widths)), widths))
 
     def __call__(self, features: Array) -> Array:
-        standard: Array = (features - self.mean) * self.scale
+        standard: Array = features - self.mean
+        standard *= self.scale
         return standard
+
+
+def centred(rows: Array) -> tuple[Array, Array]:
+    """Centres the columns in place, and returns their means and standard deviations."""
+    mean = rows.mean(axis=0, dtype=float).astype(rows.dtype)
+    rows -= mean
+    return mean, np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=float) / len(rows))
+
+
+def varies(spreads: Array, means: Array, least: float) -> Array:
+    """A feature that barely varies in training must not explode when it does vary."""
+    return spreads > least * np.maximum(np.abs(means), 1e-3)
 
 
 def category_weights(labels: Sequence[Array], n_classes: int) -> Array:
@@ -79,13 +89,11 @@ def descend(
     margin: float = 0,
 ) -> Array:
     """Takes each move in turn, forwards or else backwards, while the loss falls by `margin`."""
-    best, lowest = start, loss(start)
+    best, lowest, kept = start, loss(start), 1 - margin
     for move in moves:
         for sign in (1, -1):
             steps = 0
-            while steps < most_steps and (found := loss(best + sign * move)) < lowest * (
-                1 - margin
-            ):
+            while steps < most_steps and (found := loss(best + sign * move)) < kept * lowest:
                 best, lowest, steps = best + sign * move, found, steps + 1
             if steps:
                 break

@@ -13,3 +13,13 @@ def slic_sweep(
     sums: Array | None,
 ) -> None: ...
 def diffuse(planes: Array, share: float, iterations: int) -> None: ...
+def enlarge(
+    shares: Array,
+    best: Array,
+    rows: Array,
+    row_weights: Array,
+    columns: Array,
+    column_weights: Array,
+    numbers: Array,
+    out: Array,
+) -> None: ...

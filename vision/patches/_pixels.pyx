@@ -1,10 +1,10 @@
 # cython: wraparound=False
-"""The pixel loops of SLIC and of anisotropic diffusion."""
+"""The pixel loops of SLIC, of anisotropic diffusion and of enlarging labels."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
 from vision.vectorised cimport vectorised
@@ -163,3 +163,52 @@ def diffuse(float[:, :, ::1] planes, float share, Py_ssize_t iterations):
                 links[(y + 1) * width - 1] = 0
             for c in range(planes.shape[0]):
                 flow(&planes[c, 0, 0], &links[0], n, width, &flux[0, width], &flux[1, width])
+
+
+ctypedef fused number:
+    int16_t
+    int32_t
+    int64_t
+
+
+def enlarge(
+    const float[:, :, ::1] shares,
+    const int32_t[:, ::1] best,
+    const int32_t[:, ::1] rows,
+    const float[:, ::1] row_weights,
+    const int32_t[:, ::1] columns,
+    const float[:, ::1] column_weights,
+    const number[::1] numbers,
+    number[:, ::1] out,
+):
+    """Gives each pixel the number of the class with the highest interpolated share.
+
+    Where its four cells have the same `best` class, so has every mixture of them.
+    """
+    cdef Py_ssize_t y, x, k, top, bottom, left, right, found, width = best.shape[1]
+    cdef int32_t[::1] agreed = np.empty(width, np.int32)
+    cdef float share, highest, a, b
+    with nogil:
+        for y in range(out.shape[0]):
+            top, bottom = rows[y, 0], rows[y, 1]
+            if y == 0 or top != rows[y - 1, 0]:
+                for x in range(width):
+                    right, found = min(x + 1, width - 1), best[top, x]
+                    if not found == best[top, right] == best[bottom, x] == best[bottom, right]:
+                        found = -1
+                    agreed[x] = found
+            for x in range(out.shape[1]):
+                left = columns[x, 0]
+                found = agreed[left]
+                if found < 0:
+                    right, a, b = columns[x, 1], column_weights[x, 0], column_weights[x, 1]
+                    found, highest = 0, -INFINITY
+                    for k in range(shares.shape[2]):
+                        share = row_weights[y, 0] * (
+                            a * shares[top, left, k] + b * shares[top, right, k]
+                        ) + row_weights[y, 1] * (
+                            a * shares[bottom, left, k] + b * shares[bottom, right, k]
+                        )
+                        if share > highest:
+                            found, highest = k, share
+                out[y, x] = numbers[found]

@@ -81,10 +81,8 @@ class Patches:
 
     def class_counts(self, mask: Array, n_classes: int) -> Array:
         """The owned pixels of each class, shaped (count, n_classes + 1); unlabelled come last."""
-        flat, totals = (
-            self._bins("the mask", mask, n_classes),
-            np.zeros((self.count, n_classes + 1)),
-        )
+        flat = self._bins("the mask", mask, n_classes)
+        totals = np.zeros((self.count, n_classes + 1))
         _regions.histogram(flat, None, self.labels.ravel(), None, None, totals)
         totals[:, -1] = self.areas - totals.sum(axis=1)
         return totals.astype(np.int64)

@@ -35,9 +35,8 @@ class NormalisedCuts(Patcher):
         check_number("softness", self.softness, 0.05, 1e6)
 
     def divide(self, picture: Picture) -> Patches:
-        pieces = SLIC(PIECES_PER_PATCH * self.n_patches, compactness=8, iterations=4).divide(
-            picture
-        )
+        finer = SLIC(PIECES_PER_PATCH * self.n_patches, compactness=8, iterations=4)
+        pieces = finer.divide(picture)
         graph, boundaries = pieces.adjacency, boundary_probability(picture)
         weights = graph.lengths * np.exp(-graph.mean(boundaries).astype(float) / self.softness)
         inner_sides = 4 * pieces.areas - graph.perimeters

@@ -6,11 +6,16 @@ import cv2
 import numpy as np
 
 from vision._types import Array
+from vision.intensities import shrunk
 from vision.patches.base import Patcher, Patches
-from vision.patches.planes import shrunk
 from vision.picture import Picture
 
 SIFT_PIXELS = 2_000_000  # its scale space takes about 250 bytes a pixel, so larger images shrink
+
+
+def grey_bytes(picture: Picture) -> Array:
+    """The picture as SIFT takes it."""
+    return shrunk(cv2.convertScaleAbs(picture.grey, alpha=255)[..., None], SIFT_PIXELS, 1)[..., 0]
 
 
 def sift_keypoints(picture: Picture) -> tuple[Array, Array]:
@@ -19,7 +24,7 @@ def sift_keypoints(picture: Picture) -> tuple[Array, Array]:
     A position appears once for each of its orientations. Descriptors are OpenCV's, from 0 to 255.
     Call it as `picture.shared(sift_keypoints)`.
     """
-    grey = shrunk(cv2.convertScaleAbs(picture.grey, alpha=255), SIFT_PIXELS)
+    grey = picture.shared(grey_bytes)
     points, descriptors = cv2.SIFT.create().detectAndCompute(grey, None)
     if not points:
         return np.empty((0, 2), np.float32), np.empty((0, 128), np.float32)

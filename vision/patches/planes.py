@@ -3,24 +3,9 @@
 import math
 
 import cv2
-import numpy as np
 
 from vision._types import Array
-
-
-def shrunk(plane: Array, pixels: int) -> Array:
-    """The plane, averaged down to about `pixels` if it has more."""
-    height, width = plane.shape
-    scale = math.sqrt(pixels / plane.size)
-    if scale >= 1:
-        return plane
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
-
-
-def shrunk_planes(channels: Array, pixels: int) -> Array:
-    """A copy of (height, width, d) channels, each `shrunk`, with the channels first."""
-    return np.ascontiguousarray([shrunk(plane, pixels) for plane in channels.transpose(2, 0, 1)])
+from vision.intensities import shrunk
 
 
 def blurred(plane: Array, sigma: float) -> Array:
@@ -40,11 +25,12 @@ def squared_slope(plane: Array) -> Array:
 
 
 def brightness_and_colour(channels: Array, pixels: int) -> tuple[Array, Array]:
-    """`shrunk_planes` in two groups. Three channels are taken to have brightness first.
+    """Two groups of planes of at most about `pixels`, copied from (height, width, d) channels.
 
-    Otherwise brightness is the mean and colour is what remains, scaled to weigh as two channels.
+    Three channels are taken to have brightness first. Otherwise brightness is the mean and colour
+    is what remains, scaled to weigh as two channels.
     """
-    planes = shrunk_planes(channels, pixels)
+    planes = shrunk(channels, pixels, slack=1).transpose(2, 0, 1).copy()
     if len(planes) in (1, 3):
         return planes[:1], planes[1:]
     brightness = planes.mean(axis=0, keepdims=True)

@@ -61,9 +61,8 @@ def contrast_features(picture: Picture, patches: Patches) -> Array:
 
 def colour_distances(picture: Picture, patches: Patches) -> Array:
     """Between the mean colours of each adjacent pair."""
-    distances: Array = np.linalg.norm(
-        across(picture.shared(mean_colours, patches), patches.adjacency.edges), axis=1
-    )
+    steps = across(picture.shared(mean_colours, patches), patches.adjacency.edges)
+    distances: Array = np.linalg.norm(steps, axis=1)
     return distances
 
 

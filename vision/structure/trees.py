@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
-from vision.descriptors.hue import hue_histograms
 from vision.errors import VisionError
 from vision.part import check_count, check_flag, check_number
 from vision.patches import Patches
+from vision.patches.hues import hue_histograms
 from vision.picture import Picture
 from vision.structure import _merging
 from vision.structure.base import Links, Structure
