@@ -32,13 +32,14 @@ def load(path: FilePath) -> Any:
 
 def _rehearse(model: Segmenter | Categorizer) -> None:
     front_end = model.front_end_
+    require(model.n_jobs is None and model.progress is False, "n_jobs or progress")
     require(isinstance(front_end, FrontEnd), "the front end")
     require(isinstance(front_end.intensities_, Intensities), "the range of intensities")
     # Blobs, so that there are keypoints.
     noise = np.random.default_rng(0).random((6, 8, len(front_end.intensities_.low)), np.float32)
     picture = Picture(resized(noise, _SHAPE))
+    patches = SLIC(12)(picture)  # the model's own patcher has only options, which are checked
     with np.errstate(all="ignore"):
-        patches = (front_end.patches if _may_run(front_end.patches) else SLIC())(picture)
         own = [part for part in front_end.descriptors if _may_run(part)]
         n_columns = sum(part(picture, patches).shape[1] for part in own)
         if not (_may_run(front_end.structure) and _may_run(model.model_)):

@@ -15,6 +15,7 @@ from vision.descriptors import (
     Reach,
     RegionShapes,
     _dense,
+    _planes,
     coding,
 )
 from vision.descriptors.dense import KINDS
@@ -277,6 +278,23 @@ def test_local_contrasts_and_region_shapes_describe_the_patches():
     np.testing.assert_allclose(LocalContrasts()(picture, patches), means, atol=1e-5)
     shares = RegionShapes()(picture, patches)[:, 4] ** 2  # each patch is a region of the first cut
     np.testing.assert_allclose(shares, patches.areas / patches.labels.size, rtol=1e-5)
+
+
+def test_compiled_slopes_and_curvatures_are_those_of_sobels_kernels():
+    plane, found = np.random.default_rng(0).random((5, 19), np.float32), np.empty((3, 5, 19), "f4")
+    _planes.set_shapes(np.pad(plane, 1, "reflect"), 2, 0.01, found)
+    x, y, xx, xy, yy = (cv2.Sobel(plane, -1, *n) for n in [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)])
+    least, most = np.linalg.eigvalsh(np.array([[xx, xy], [xy, yy]]).T).T
+    expected = np.array([np.hypot(x, y) / 4, most, least])
+    np.testing.assert_allclose(found, expected / np.sqrt(np.abs(expected) + 0.01), atol=1e-4)
+
+
+def test_details_are_squares_less_their_mean_over_their_contrast():
+    picture = as_picture(discs(1)[0][0])
+    square = picture.grey[8:13, 4:9] - picture.grey[8:13, 4:9].mean()
+    contrast = np.linalg.norm(square) + 0.01
+    expected = np.append(square / contrast, np.log(contrast) / 4)
+    np.testing.assert_allclose(KINDS["details"](picture).maps[0][5, 3], expected, atol=1e-5)
 
 
 def test_resolution_grows_only_for_small_objects():

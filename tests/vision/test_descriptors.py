@@ -25,7 +25,6 @@ from vision.descriptors import (
     WindowedWords,
     coding,
     filters,
-    pooling,
     words,
 )
 from vision.descriptors.sift import upright_keypoints
@@ -294,8 +293,7 @@ def test_sift_follows_the_size_of_its_patch():
 
 @pytest.mark.parametrize("divide", [tiles, overlapping])
 @pytest.mark.parametrize("shape", [(1, 1), (4, 7), (23, 37), (50, 40)])
-def test_pooling_equals_the_mean_of_the_enlarged_map(divide, shape, monkeypatch):
-    monkeypatch.setattr(pooling, "STRIP_PIXELS", 300)
+def test_pooling_equals_the_mean_of_the_enlarged_map(divide, shape):
     cells, patches = np.random.default_rng(5).normal(size=(*shape, 2)), divide(NOISE)
     features = FeatureMap(lambda rgb: cells)(NOISE, patches)
     np.testing.assert_allclose(features, stretched_means(patches, cells), atol=1e-5)

@@ -1,5 +1,6 @@
 import pickle
 
+import cv2
 import numpy as np
 import pytest
 from scipy.sparse import csc_array, csr_array
@@ -22,6 +23,7 @@ from vision.patches import (
     from_labels,
 )
 from vision.patches.cuts import normalised_cut
+from vision.patches.enlarging import likeliest
 from vision.patches.keypoints import sift_keypoints
 from vision.picture import as_picture
 
@@ -251,3 +253,12 @@ PAIR = Patches(np.array([[0, 0, 1]]))
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(VisionError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(("small", "large"), [((7, 9), (40, 33)), ((1, 5), (3, 31))])
+def test_enlarged_labels_are_the_likeliest_of_the_enlarged_probabilities(small, large):
+    rng, numbers = np.random.default_rng(0), np.array([5, -2, 70_000], np.int32)
+    probabilities = cv2.blur(rng.random((*small, 3), np.float32), (3, 3))
+    present = np.unique(probabilities.argmax(axis=2))
+    expected = cv2.resize(probabilities, large[::-1])[..., present].argmax(axis=2)
+    assert (likeliest(probabilities, numbers, large) == numbers[present[expected]]).all()

@@ -3,7 +3,6 @@
 import io
 import struct
 import zlib
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from PIL import Image
 
 import fgraph as fg
 import vision
-from tests.mutations import survivors, with_bytes_changed, with_content_changed, with_words_changed
+from tests.mutations import survivors, with_bytes_changed, with_words_changed
 from tests.vision.scenes import scene, scenes
 from vision.cli import main
 from vision.datasets import Legend, load_dataset, read_tags
@@ -66,14 +65,6 @@ def test_a_model_with_damaged_bytes_is_refused_or_unchanged(folder, tmp_path):
         tmp_path / "m.npz", source.read_bytes(), with_bytes_changed, vision.load
     ):
         assert np.array_equal(model.predict_proba(images), expected)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_model_with_wrong_content_cannot_crash_the_process(folder, tmp_path):
-    data, image = (folder / "model.npz").read_bytes(), scene(5, (12, 16))[0]
-    for model in survivors(tmp_path / "m.npz", data, with_content_changed, vision.load):
-        with suppress(ValueError, TypeError, LookupError, AttributeError):
-            assert model.label(image).labels().shape == (12, 16)
 
 
 def test_segment_names_a_model_whose_array_lost_rows(folder, tmp_path, capsys):

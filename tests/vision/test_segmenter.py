@@ -114,6 +114,29 @@ def test_a_class_that_no_mask_has_keeps_its_column():
     assert probabilities.shape[2] == 3 and not probabilities[..., 1].any()
 
 
+def test_files_are_read_once_if_small_copies_fit_and_the_model_is_the_same(monkeypatch):
+    reads = []
+
+    class Files(list):
+        paths = "a", "b", "c"
+
+        def __getitem__(self, index):
+            if isinstance(index, slice):
+                return Files(super().__getitem__(index))
+            reads.append(index)
+            return super().__getitem__(index)
+
+    def probabilities():
+        model = quick(descriptors=[Textons(20, 5)], most_pixels=1500)
+        return model.fit(Files(IMAGES[:3]), MASKS[:3]).predict_proba(NEW)
+
+    expected = probabilities()
+    assert len(reads) == 3
+    monkeypatch.setattr("vision.frontend._MOST_KEPT_BYTES", 0)
+    assert_array_equal(probabilities(), expected)
+    assert len(reads) > 6
+
+
 def test_one_image_is_enough():
     assert (
         vision.Segmenter("weak", SLIC(80)).fit(IMAGES[:1], MASKS[:1]).score(IMAGES[:1], MASKS[:1])

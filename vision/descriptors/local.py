@@ -1,13 +1,12 @@
 """What surrounds each pixel, at several scales and in every channel."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from vision._types import Array
-from vision.descriptors import coding
+from vision.descriptors import _planes, coding
 from vision.descriptors.base import Descriptor
 from vision.descriptors.dense import balanced_colours
 from vision.patches import Patches
@@ -17,6 +16,7 @@ from vision.picture import Picture
 SIGMAS = (0.7, 1.5, 3, 6, 12)
 MOST_SHAPED_CHANNELS = 6
 FAINT = 0.01  # contrasts count linearly below this, and as their roots above
+_N_SHAPED, _N_PLAIN = 2 + 5 * len(SIGMAS), 3 + len(SIGMAS[::2])  # features of a channel
 
 
 @dataclass(eq=False)
@@ -41,38 +41,30 @@ def pixel_features(picture: Picture) -> Array:
     n_shaped = 1 if len(channels) == 3 else len(channels)
     if n_shaped > MOST_SHAPED_CHANNELS:
         channels, n_shaped = np.concatenate([channels.mean(axis=0)[None], channels]), 1
-    planes = [
-        plane for k, channel in enumerate(channels) for plane in _features(channel, k < n_shaped)
-    ]
-    return np.stack(planes)
+    counts = [_N_SHAPED if k < n_shaped else _N_PLAIN for k in range(len(channels))]
+    planes = np.empty((sum(counts), *picture.shape), np.float32)
+    for k, own in enumerate(np.split(planes, np.cumsum(counts)[:-1])):
+        _fill(own, channels[k], with_shape=k < n_shaped)
+    return planes
 
 
-def _features(channel: Array, with_shape: bool) -> Iterator[Array]:
-    finer, reached = channel, 0.0
+def _fill(planes: Array, channel: Array, with_shape: bool) -> None:
+    """The finest blur; each scale's detail, roughness and shape; then the coarsest blur."""
+    finer, reached, at = channel, 0.0, 1
     for sigma in SIGMAS if with_shape else SIGMAS[::2]:
         smooth = blurred(finer, (sigma**2 - reached**2) ** 0.5)
-        detail = finer - smooth
+        detail = np.subtract(finer, smooth, out=planes[at])
+        at += 1
         if not reached:
-            yield smooth
-        yield _compressed(detail)
+            planes[0] = smooth
         if with_shape or not reached:
-            yield np.sqrt(np.abs(cv2.blur(np.abs(detail), (2 * round(sigma) + 3,) * 2)))
-        if with_shape:
-            yield from map(_compressed, _shape(smooth, sigma))
+            rough = cv2.blur(np.abs(detail), (2 * round(sigma) + 3,) * 2, planes[at])
+            np.sqrt(np.abs(rough, out=rough), out=rough)
+            at += 1
+        if with_shape:  # the two curvatures tell ridges from spots
+            padded = cv2.copyMakeBorder(smooth, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+            _planes.set_shapes(padded, sigma, FAINT, planes[at : at + 3])
+            at += 3
+        _planes.compress(detail, FAINT)
         finer, reached = smooth, sigma
-    yield finer
-
-
-def _shape(smooth: Array, sigma: float) -> Iterator[Array]:
-    """The steepness and both principal curvatures, which tell ridges from spots."""
-    along, down = (cv2.Sobel(smooth, -1, x, 1 - x, scale=sigma / 8) for x in (1, 0))
-    yield np.sqrt(along * along + down * down)
-    xx, xy, yy = (cv2.Sobel(smooth, -1, x, 2 - x, scale=sigma**2 / 8) for x in (2, 1, 0))
-    mean, spread = xx + yy, np.sqrt(np.square(xx - yy) + np.square(2 * xy))
-    yield mean + spread
-    yield mean - spread
-
-
-def _compressed(contrast: Array) -> Array:
-    compressed: Array = contrast / np.sqrt(np.abs(contrast) + np.float32(FAINT))
-    return compressed
+    planes[at] = finer

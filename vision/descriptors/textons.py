@@ -47,7 +47,7 @@ class Textons(Descriptor):
 
         strengths = picture.shared(filter_strengths)
         points = strengths.reshape(len(strengths), -1).T
-        weights = cell_weights(patches, strengths.shape[1:])
+        weights = cell_weights(patches, strengths.shape[1:]).tocsr()
         weights = weights[some_of(patches.count, SAMPLED_PATCHES)]
         cells = np.flatnonzero(weights.sum(axis=0))
         cells = cells[some_of(len(cells), SAMPLED_PATCH_RESPONSES)]

@@ -21,8 +21,8 @@ class Patches:
 
     Every patch owns a pixel: `areas` counts them, and `centres` holds their mean row and column.
     Where patches overlap, `support` weighs the pixels that describe each, shaped
-    (count, height * width). Patches around points are given those as `centres`, and are
-    `around_points`.
+    (count, height * width); `totals` is each patch's summed weight. Patches around points are given
+    those as `centres`, and are `around_points`.
     """
 
     def __init__(
@@ -44,8 +44,8 @@ class Patches:
             centres = moments[:, 1:] / moments[:, :1]
         self.centres: Array = _shaped("centres", centres, (self.count, 2)).astype(np.float32)
         self.support = None if support is None else self._checked_support(support)
-        self._totals = self.areas if self.support is None else self.support.sum(axis=1)
-        if not (self._totals > 0).all():
+        self.totals = self.areas if self.support is None else self.support.sum(axis=1)
+        if not (self.totals > 0).all():
             raise VisionError("support must give every patch some weight")
         self._adjacency: Adjacency | None = None
 
@@ -63,7 +63,7 @@ class Patches:
             sums = _regions.sums(self.labels.ravel(), rows, self.count)
         else:
             sums = self.support @ rows
-        means: Array = (sums / self._totals[:, None]).astype(np.float32)
+        means: Array = (sums / self.totals[:, None]).astype(np.float32)
         return means
 
     def histogram(self, bins: Array, n_bins: int, weights: Array | None = None) -> Array:
@@ -71,12 +71,7 @@ class Patches:
         if weights is not None:
             weights = np.ascontiguousarray(self._per_pixel("weights", weights), np.float32)
         flat, totals = self._bins("bins", bins, n_bins), np.zeros((self.count, n_bins))
-        if self.support is None:
-            _regions.histogram(flat, weights, self.labels.ravel(), None, None, totals)
-        else:
-            owners = self.support.indices.astype(np.int32, copy=False)
-            starts = self.support.indptr.astype(np.int64, copy=False)
-            _regions.histogram(flat, weights, owners, starts, self.support.data, totals)
+        _regions.histogram(flat, weights, *self.owners(), totals)
         return totals.astype(np.float32)
 
     def class_counts(self, mask: Array, n_classes: int) -> Array:
@@ -91,6 +86,13 @@ class Patches:
         """Each pixel gets its patch's row of `values`."""
         values = _shaped("values", values, (self.count, *np.shape(values)[1:]))
         return values.take(self.labels, axis=0)
+
+    def owners(self) -> tuple[Array, Array | None, Array | None]:
+        """For kernels: the indices, starts and weights of `support`; or just the flat labels."""
+        if self.support is None:
+            return self.labels.ravel(), None, None
+        owners = self.support.indices.astype(np.int32, copy=False)
+        return owners, self.support.indptr.astype(np.int64, copy=False), self.support.data
 
     def _per_pixel(self, name: str, values: Array) -> Array:
         """`values` flattened, if they are not flat already."""

@@ -29,7 +29,6 @@ def saturation_by_hue(picture: Picture, patches: Patches) -> Array:
         ((red - blue) + (green - blue)) * np.float32(6**-0.5), (red - green) * np.float32(2**-0.5)
     )
     bins = np.minimum((hue * np.float32(N_HUES / (2 * np.pi))).astype(np.int32), N_HUES - 1)
-    sizes = patches.areas if patches.support is None else patches.support.sum(axis=1)
-    means = patches.histogram(bins, N_HUES, saturation) / sizes.astype(np.float32)[:, None]
+    means = patches.histogram(bins, N_HUES, saturation) / patches.totals.astype(np.float32)[:, None]
     smooth: Array = convolve1d(means, SMOOTHING, axis=1, mode="wrap")
     return smooth
