@@ -102,7 +102,7 @@ def _is_sound(value: Any) -> bool:
     """Whether arrays hold text or finite, real numbers in this machine's byte order."""
     if isinstance(value, list):
         return all(map(_is_sound, value))
-    if not isinstance(value, np.ndarray) or value.dtype.kind == "U":
+    if not isinstance(value, np.ndarray) or value.dtype.kind in "SU":
         return True
     return value.dtype.kind in "biuf" and value.dtype.isnative and bool(np.isfinite(value).all())
 

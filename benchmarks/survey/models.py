@@ -137,11 +137,10 @@ def pool_by_enlarging(data):
     from scipy.sparse import csc_array
 
     labels, cells = data[0].labels, data[1]
+    ones = np.ones(labels.size, np.float32)
 
     def run():
-        members = csc_array(
-            (np.ones(labels.size, "f4"), labels.ravel(), np.arange(labels.size + 1))
-        )
+        members = csc_array((ones, labels.ravel(), np.arange(labels.size + 1)))
         rows = cv2.resize(cells, labels.shape[::-1]).reshape(labels.size, -1)
         return members @ rows / data[0].areas[:, None]
 

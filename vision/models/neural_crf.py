@@ -149,10 +149,11 @@ class NeuralCRF(Model):
         weighted = (pixels * emphasis).astype(np.float32)
         chances = weighted.sum(axis=1, dtype=float)
         balanced = lessons._replace(shares=weighted / np.maximum(weighted.sum(1), 1e-9)[:, None])
-        root, title = np.count_nonzero(totals) ** 0.5, progress and "learning"
+        n_labelled, title = np.count_nonzero(totals), progress and "learning"
+        n_units = max(n_labelled / 100, pixels.shape[1])
         schedule = Schedule(
-            self.n_hidden or 16 * int(np.clip(root / 10, 2, 16)),
-            self.n_steps or int(np.clip(2.5 * root, 80, 1500)),
+            self.n_hidden or 16 * int(np.clip(n_units / 16, 2, 16)),
+            self.n_steps or int(np.clip(2.5 * n_labelled**0.5, 80, 1500)),
             min(0.1 / len(reaches) ** 0.5, 0.01),
             input_dropout=0.35 * min(len(reaches) / NARROW, 1),
             group_dropout=0.2 * bool(lessons.groups.any()),

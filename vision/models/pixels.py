@@ -24,6 +24,7 @@ CLEAR_GAIN = 0.98  # the networks must bring the held-out loss below this share
 BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 - BALANCE
 LEANINGS = (0, 0.1, 0.2, 0.3, 0.4)
 FEWEST_SAMPLED = 20  # of a class in an image
+DOUBT = 3  # images; what is tuned on only a few is too sure of new ones, even if held out
 FLOOR = 1e-4
 _MOST_FROM_AN_IMAGE = 30_000
 _MOST_BLURRED = 128  # channels that OpenCV takes at once
@@ -100,7 +101,9 @@ class PixelModel(Part):
 
         found, counts = opinions.mixed(views, self.trust_), shares * weights[:, None]
         best = max(LEANINGS, key=lambda by: opinions.merit(found * frequencies**-by, counts))
-        self.leaning_ = (-best * np.log(frequencies)).astype(np.float32)
+        sureness = len(samples) / (len(samples) + DOUBT)
+        self.trust_ *= sureness
+        self.leaning_ = (-sureness * best * np.log(frequencies)).astype(np.float32)
         return self
 
     def __call__(self, picture: Picture, patches: Patches, probabilities: Array) -> Array:

@@ -9,7 +9,7 @@ from vision.patches import _pixels
 
 def likeliest(probabilities: Array, numbers: Array, shape: tuple[int, ...]) -> Array:
     """Each pixel's best class, as its entry in `numbers`, at a size that may be larger."""
-    best = probabilities.argmax(axis=2)
+    best: Array = probabilities.argmax(axis=2)
     if best.shape == shape:
         return numbers.take(best)
     present = _present(best)
