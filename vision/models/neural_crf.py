@@ -150,7 +150,7 @@ class NeuralCRF(Model):
         chances = weighted.sum(axis=1, dtype=float)
         balanced = lessons._replace(shares=weighted / np.maximum(weighted.sum(1), 1e-9)[:, None])
         n_labelled, title = np.count_nonzero(totals), progress and "learning"
-        n_units = max(n_labelled / 100, pixels.shape[1])
+        n_units = max(n_labelled / 100, 3 * pixels.shape[1])
         schedule = Schedule(
             self.n_hidden or 16 * int(np.clip(n_units / 16, 2, 16)),
             self.n_steps or int(np.clip(2.5 * n_labelled**0.5, 80, 1500)),
