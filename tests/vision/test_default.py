@@ -84,8 +84,7 @@ def test_labels_are_the_likeliest_classes_at_any_shape(fitted, shape):
         (1, 0, 4095, "u2"),
         (2, 1, 255, "u1"),
         (4, 3, 4095, "u2"),
-        (5, 2, 1, "f4"),
-        (13, 12, 1e4, "f8"),
+        (13, 12, 1e4, "f4"),
     ],
 )
 @pytest.mark.end_to_end

@@ -34,7 +34,8 @@ def fitted():
 
 @pytest.mark.parametrize("preset", ["independent", "acmst", "weak", "wwh", "ltd"])
 def test_each_preset_learns_and_survives_its_file(preset, tmp_path):
-    model = vision.Segmenter(preset, SLIC(80)).fit(IMAGES[:3], MASKS[:3])
+    fixed = None if preset == "weak" else PatchCRF(10)  # one search for the priors is enough
+    model = vision.Segmenter(preset, SLIC(80), model=fixed).fit(IMAGES[:3], MASKS[:3])
     assert model.score(NEW, TRUTH) > 0.9
     model.save(tmp_path / "model.npz")
     assert_array_equal(
