@@ -15,6 +15,7 @@ from vision.descriptors import (
     Reach,
     RegionShapes,
     _dense,
+    _planes,
     coding,
 )
 from vision.descriptors.dense import KINDS
@@ -83,8 +84,7 @@ def test_labels_are_the_likeliest_classes_at_any_shape(fitted, shape):
         (1, 0, 4095, "u2"),
         (2, 1, 255, "u1"),
         (4, 3, 4095, "u2"),
-        (5, 2, 1, "f4"),
-        (13, 12, 1e4, "f8"),
+        (13, 12, 1e4, "f4"),
     ],
 )
 @pytest.mark.end_to_end
@@ -199,8 +199,13 @@ def test_network_gradients_match_finite_differences():
         logits = (np.maximum(features * inputs @ a + b, 0) * hiddens) @ c + d + offsets
         return -(shares * log_softmax(logits, axis=1)).sum()
 
-    lessons = Lessons(features, shares, np.zeros(3, int), offsets)
-    for k, slope in enumerate(Network(*weights).gradients(lessons, np.arange(5), inputs, hiddens)):
+    def single(arrays):
+        return [array.astype(np.float32) for array in arrays]
+
+    lessons = Lessons(*single([features, shares, np.zeros(3), offsets]))
+    slopes, masks = Network(*single(weights)), single([inputs, hiddens])
+    Network(*single(weights)).gradients(lessons, np.arange(5), *masks, slopes)
+    for k, slope in enumerate(vars(slopes).values()):
         step = rng.normal(size=slope.shape)
         moved = [w + 1e-7 * step if j == k else w for j, w in enumerate(weights)]
         assert (loss(*moved) - loss(*weights)) / 1e-7 == pytest.approx(np.vdot(slope, step), 1e-4)
@@ -274,14 +279,31 @@ def test_local_contrasts_and_region_shapes_describe_the_patches():
     np.testing.assert_allclose(shares, patches.areas / patches.labels.size, rtol=1e-5)
 
 
+def test_compiled_slopes_and_curvatures_are_those_of_sobels_kernels():
+    plane, found = np.random.default_rng(0).random((5, 19), np.float32), np.empty((3, 5, 19), "f4")
+    _planes.set_shapes(np.pad(plane, 1, "reflect"), 2, 0.01, found)
+    x, y, xx, xy, yy = (cv2.Sobel(plane, -1, *n) for n in [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)])
+    least, most = np.linalg.eigvalsh(np.array([[xx, xy], [xy, yy]]).T).T
+    expected = np.array([np.hypot(x, y) / 4, most, least])
+    np.testing.assert_allclose(found, expected / np.sqrt(np.abs(expected) + 0.01), atol=1e-4)
+
+
+def test_details_are_squares_less_their_mean_over_their_contrast():
+    picture = as_picture(discs(1)[0][0])
+    square = picture.grey[8:13, 4:9] - picture.grey[8:13, 4:9].mean()
+    contrast = np.linalg.norm(square) + 0.01
+    expected = np.append(square / contrast, np.log(contrast) / 4)
+    np.testing.assert_allclose(KINDS["details"](picture).maps[0][5, 3], expected, atol=1e-5)
+
+
 def test_resolution_grows_only_for_small_objects():
     image, (y, x) = np.zeros((192, 192, 1), np.uint8), np.mgrid[:192, :192]
     halves, squares = (x > 95).astype(int), (x // 12 + y // 12) % 2
     coarse, fine = ([(image, mask)] for mask in (halves, squares))
     assert AdaptiveSLIC(16).suited(coarse, 10**5, 1).n_patches == 16
     assert AdaptiveSLIC(16).suited(fine, 10**5, 1).n_patches == 256
-    assert suited_area(coarse, 4000) == 4000
-    assert suited_area([(image, (x % 9 == 0).astype(int))], 4000) > 30_000
+    assert suited_area([halves], 1, 4000) == 4000
+    assert suited_area([(x % 9 == 0).astype(int)], 1, 4000) > 30_000
 
 
 @pytest.mark.parametrize(

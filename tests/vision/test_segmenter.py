@@ -34,7 +34,8 @@ def fitted():
 
 @pytest.mark.parametrize("preset", ["independent", "acmst", "weak", "wwh", "ltd"])
 def test_each_preset_learns_and_survives_its_file(preset, tmp_path):
-    model = vision.Segmenter(preset, SLIC(80)).fit(IMAGES[:3], MASKS[:3])
+    fixed = None if preset == "weak" else PatchCRF(10)  # one search for the priors is enough
+    model = vision.Segmenter(preset, SLIC(80), model=fixed).fit(IMAGES[:3], MASKS[:3])
     assert model.score(NEW, TRUTH) > 0.9
     model.save(tmp_path / "model.npz")
     assert_array_equal(
@@ -112,6 +113,29 @@ def test_a_class_that_no_mask_has_keeps_its_column():
     model = quick(legend=["a", "b", "c"]).fit(*scenes(4, classes=(0, 2)))
     probabilities = model.predict_proba(NEW)[0]
     assert probabilities.shape[2] == 3 and not probabilities[..., 1].any()
+
+
+def test_files_are_read_once_if_small_copies_fit_and_the_model_is_the_same(monkeypatch):
+    reads = []
+
+    class Files(list):
+        paths = "a", "b", "c"
+
+        def __getitem__(self, index):
+            if isinstance(index, slice):
+                return Files(super().__getitem__(index))
+            reads.append(index)
+            return super().__getitem__(index)
+
+    def probabilities():
+        model = quick(descriptors=[Textons(20, 5)], most_pixels=1500)
+        return model.fit(Files(IMAGES[:3]), MASKS[:3]).predict_proba(NEW)
+
+    expected = probabilities()
+    assert len(reads) == 3
+    monkeypatch.setattr("vision.frontend._MOST_KEPT_BYTES", 0)
+    assert_array_equal(probabilities(), expected)
+    assert len(reads) > 6
 
 
 def test_one_image_is_enough():

@@ -12,6 +12,7 @@ from vision.descriptors import coding
 from vision.descriptors.local import pixel_features
 from vision.models import opinions
 from vision.models.network import Lessons, Network, Schedule
+from vision.models.training import centred
 from vision.part import Part, check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
@@ -23,6 +24,7 @@ CLEAR_GAIN = 0.98  # the networks must bring the held-out loss below this share
 BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 - BALANCE
 LEANINGS = (0, 0.1, 0.2, 0.3, 0.4)
 FEWEST_SAMPLED = 20  # of a class in an image
+DOUBT = 3  # images; what is tuned on only a few is too sure of new ones, even if held out
 FLOOR = 1e-4
 _MOST_FROM_AN_IMAGE = 30_000
 _MOST_BLURRED = 128  # channels that OpenCV takes at once
@@ -78,13 +80,15 @@ class PixelModel(Part):
 
         numbers = opinions.fold_numbers([own.labels for own in samples], N_FOLDS)
         fold_of = np.repeat(numbers, [len(own.labels) for own in samples])
-        inputs = _inputs(features, spread)
-        mean, scale = inputs.mean(axis=0), 1 / (inputs.std(axis=0) + np.float32(1e-3))
+        standard = np.ascontiguousarray(_inputs(features, spread))
+        mean, spreads = centred(standard)
+        scale = (1 / (spreads + 1e-3)).astype(np.float32)
+        standard *= scale
         frequencies = np.maximum(weights @ shares, 1) / weights.sum()
         # Rare classes are sampled more often; the offsets account for that.
         bias = np.log(np.maximum(shares.mean(axis=0), 1e-9) / frequencies).astype(np.float32)
         groups = np.zeros(len(mean), int)
-        lessons = Lessons((inputs - mean) * scale, shares, groups, opinions.logs(plainly) + bias)
+        lessons = Lessons(standard, shares, groups, opinions.logs(plainly) + bias)
         n_steps = int(np.clip(len(labels) / 150, 100, 2000))
         schedule = Schedule(self.n_hidden, n_steps, 0.01, 0.02)
         chances = weights * np.exp(bias)[labels]
@@ -97,7 +101,9 @@ class PixelModel(Part):
 
         found, counts = opinions.mixed(views, self.trust_), shares * weights[:, None]
         best = max(LEANINGS, key=lambda by: opinions.merit(found * frequencies**-by, counts))
-        self.leaning_ = (-best * np.log(frequencies)).astype(np.float32)
+        sureness = len(samples) / (len(samples) + DOUBT)
+        self.trust_ *= sureness
+        self.leaning_ = (-sureness * best * np.log(frequencies)).astype(np.float32)
         return self
 
     def __call__(self, picture: Picture, patches: Patches, probabilities: Array) -> Array:
