@@ -3,7 +3,7 @@
 import importlib
 
 HEADLINE = "grids trees networks codes competition stereo learning images refine scribble"
-SURVEY = "passing solving building files fitting pictures"
+SURVEY = "passing solving building files fitting pictures models"
 MODULES = [
     *(f"benchmarks.workloads.{name}" for name in HEADLINE.split()),
     *(f"benchmarks.survey.{name}" for name in SURVEY.split()),

@@ -46,16 +46,14 @@ def row(record):
 
 
 def comparisons(records):
-    """Per workload that has a rival: fgraph's record, and the fastest peer's or else the limit's."""
+    """Per workload with a rival: fgraph's record, and the fastest peer's or else the limit's."""
     by_workload = defaultdict(list)
     for record in records:
         by_workload[record["workload"]].append(record)
     for name, (ours, *others) in by_workload.items():
-        others = [
-            r for r in others if "warm_ratio" in r and not r["contender"].startswith("fgraph")
-        ]
-        if others:
-            yield name, ours, min(others, key=lambda r: (is_limit(r), r["warm_ratio"]))
+        rivals = [r for r in others if "warm_ratio" in r and "fgraph" not in r["contender"]]
+        if rivals:
+            yield name, ours, min(rivals, key=lambda r: (is_limit(r), r["warm_ratio"]))
 
 
 def is_limit(record):

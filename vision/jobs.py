@@ -1,14 +1,13 @@
 """Work on one image at a time, spread by joblib over threads or whatever backend is active."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from fgraph.threads import one_blas_thread
 from vision._types import Array
 from vision.errors import VisionError
 
@@ -46,16 +45,5 @@ def for_each(
         yield from tqdm(run(jobs), str(progress), count, disable=not progress, leave=False)
 
 
-def one_blas_thread() -> Any:
-    """The jobs fill the cores already, and BLAS rounds differently on more threads.
-
-    Clustering, and any search that stops early, magnify that.
-    """
-    return _libraries().limit(limits=1, user_api="blas")
-
-
 def _is_one_image(array: Array) -> bool:
     return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
-
-
-_libraries = functools.cache(ThreadpoolController)

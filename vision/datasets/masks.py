@@ -10,6 +10,7 @@ from vision._types import Array, FilePath
 from vision.datasets.images import is_jpeg, read_raster
 from vision.datasets.values import MAX_CLASSES, Colour, Value
 from vision.errors import VisionError
+from vision.runs import runs_of
 
 _STRIP_PIXELS = 2**18
 
@@ -80,17 +81,6 @@ def _run_values(pixels: Array) -> tuple[Array, Array]:
         values.append(flat[starts])
         lengths.append(own)
     return np.concatenate(values), np.concatenate(lengths)
-
-
-def runs_of(*rows: Array) -> tuple[Array, Array]:
-    """The starts and lengths of the runs along which each of some flat arrays is constant."""
-    size = len(rows[0])
-    is_border = np.ones(size + 1, bool)
-    np.not_equal(rows[0][1:], rows[0][:-1], out=is_border[1:size])
-    for row in rows[1:]:
-        is_border[1:size] |= row[1:] != row[:-1]
-    borders = is_border.nonzero()[0]
-    return borders[:-1], borders[1:] - borders[:-1]
 
 
 def distinct(values: Array) -> Array:

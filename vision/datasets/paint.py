@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from vision._types import Array
-from vision.datasets.masks import distinct, pack, runs_of, unpack
+from vision.datasets.masks import distinct, pack, unpack
 from vision.errors import VisionError
+from vision.runs import runs_of
 
 MAX_STROKE_COLOURS = 64
 _NOISE = 24  # how far compression moves a colour, in RGB levels

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from fgraph.threads import one_blas_thread
 from vision._types import Array
-from vision.jobs import one_blas_thread
 from vision.part import Part
 from vision.patches import Patches
 from vision.patches.base import matched

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from fgraph.threads import one_blas_thread
 from vision._types import Array
 from vision.descriptors import Reach
 from vision.errors import VisionError
-from vision.jobs import one_blas_thread
 from vision.models import opinions, potts
 from vision.models.base import Model, Revisit, Scene
 from vision.models.network import Lessons, Network, Schedule, softmax

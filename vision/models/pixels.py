@@ -16,8 +16,7 @@ from vision.models.training import centred
 from vision.part import Part, check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
-from vision.refinement._filters import CLASS_GROUP
-from vision.refinement.averages import NearAverage
+from vision.refinement.averages import NearAverage, padded
 
 N_FOLDS = 3
 CLEAR_GAIN = 0.98  # the networks must bring the held-out loss below this share
@@ -122,8 +121,8 @@ class PixelModel(Part):
 def _spread(picture: Picture, patches: Patches, probabilities: Array) -> Array:
     """Shaped (2, pixels, classes): blurred for loose masks, and averaged within edges for tight."""
     n_classes, colours = probabilities.shape[1], picture.colours
-    padded = np.pad(probabilities.astype(np.float32), ((0, 0), (0, -n_classes % CLASS_GROUP)))
-    painted, spread = patches.paint(padded), np.empty((2, *picture.shape, n_classes), np.float32)
+    painted = patches.paint(padded(probabilities.astype(np.float32)))
+    spread = np.empty((2, *picture.shape, n_classes), np.float32)
     box = (2 * int((patches.labels.size / patches.count) ** 0.5 / 2) + 1,) * 2
     for first in range(0, n_classes, _MOST_BLURRED):
         run = slice(first, first + _MOST_BLURRED)

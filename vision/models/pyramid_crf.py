@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import tqdm
 
 import fgraph as fg
+from fgraph.threads import one_blas_thread
 from vision._types import Array
-from vision.jobs import one_blas_thread
 from vision.models.base import Model, Scene
 from vision.models.regions import fit_region_scorer
 from vision.models.smoothing import hierarchy_of

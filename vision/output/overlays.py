@@ -11,13 +11,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vision._types import Array
 from vision.datasets import Legend
-from vision.datasets.masks import distinct, runs_of
+from vision.datasets.masks import distinct
 from vision.datasets.rasters import looked_up
 from vision.datasets.values import BLACK, Colour
 from vision.errors import VisionError
 from vision.output.files import checked_labels
 from vision.part import check_number
 from vision.picture import as_picture, checked_image
+from vision.runs import runs_of
 
 _LONGEST_NAME = 40
 

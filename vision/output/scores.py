@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from vision._types import Array
-from vision.datasets.masks import runs_of
 from vision.errors import VisionError
+from vision.runs import runs_of
 
 _WHOLE_PERCENTS = np.array([".", *map(str, range(1, 101))], object)
 
