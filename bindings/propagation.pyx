@@ -16,6 +16,7 @@ include "fgraph/core/messages.pxi"
 include "fgraph/core/beliefs.pxi"
 include "fgraph/core/prepare.pxi"
 include "fgraph/core/stages.pxi"
+include "fgraph/core/pairs.pxi"
 include "fgraph/core/queue.pxi"
 include "fgraph/core/residual.pxi"
 include "fgraph/core/scoring.pxi"
@@ -99,7 +100,7 @@ def propagate(state, outputs, plan, rows, settings, query, int threads, initial,
         settings.tolerance >= 0 or query.trace or report or plan.by_residual or plan.exits
     )
     options.settles_at_once = plan.has_tree_layers and settings.damping == 0
-    options.is_tree = plan.ordering.is_forest
+    options.is_tree, options.is_cut = plan.ordering.is_forest, plan.ordering.cut is not None
     options.semiring = MAX if settings.maximise else SUM
     options.wants_marginals, options.damping = settings.wants_marginals, settings.damping
     options.tolerance, options.inner_tolerance = settings.tolerance, settings.inner_tolerance
@@ -114,7 +115,7 @@ def propagate(state, outputs, plan, rows, settings, query, int threads, initial,
     batch.totals, batch.outcomes = doubles(outputs.totals), <Outcome*>longs(outputs.outcomes)
     batch.residuals = doubles(outputs.residual)
     batch.trace, batch.trace_capacity = doubles(outputs.trace), row_stride(outputs.trace)
-    batch.is_across = problem.passes != NULL and plan.ordering.cut is None and goes_across(&batch)
+    batch.is_across = problem.passes != NULL and not options.is_cut and goes_across(&batch)
     allocate_runs(&batch)
     with nogil:
         for_each_row(&batch, solve_rows_across if batch.is_across else solve_row)

@@ -212,3 +212,16 @@ def test_a_cut_through_a_hub():
     g.add_factors(np.column_stack([(x[3:] + 1) % 3, x[3:]]), fg.Potts(0.3))
     cut, exact = (fg.most_probable(g, solver=s) for s in (fg.Expansion(), fg.JunctionTree()))
     assert cut.log_score == pytest.approx(exact.log_score)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_grid_that_evidence_cuts_into_chains(threads):
+    g, x = grid((100, 200), 3, seed=threads)
+    cut = g.condition(x[1::2], states=np.arange(10_000).reshape(50, 200) % 3)
+    for call in (fg.marginals, fg.most_probable):
+        found, expected = call(cut, threads=threads), call(cut, solver=fg.JunctionTree())
+        assert found.solver == "BP(forest)"
+        assert_allclose(found[x], expected[x], atol=1e-10)
+    assert fg.log_partition(cut).log_z == pytest.approx(
+        fg.log_partition(cut, solver=fg.JunctionTree()).log_z
+    )

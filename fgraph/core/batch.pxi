@@ -1,9 +1,9 @@
 # Runs the rows of a batch: side by side if there are enough, else each on all threads.
 
-from libc.stdlib cimport getenv
 from fgraph.core.types cimport values_of_row
 
 cdef enum:
+    CACHE_BYTES = 1 << 21  # below this, prefetching costs more than it saves
     FEWEST_ROWS_ACROSS = 4
     LARGEST_ACROSS = 1 << 20  # entries of one row; each takes up to 256 bytes in each thread
 
@@ -28,7 +28,7 @@ cdef struct Batch:
     int n_runs
     Run* runs
     Worker* workers
-    # Each of these has a row for every row of the batch. Without the first four, runs have their own.
+    # Each of these has a row for every row of the batch. The first four may be NULL.
     real* messages
     real* beliefs
     u8* scaled
@@ -57,7 +57,7 @@ cdef bint goes_across(const Batch* batch) noexcept nogil:
     """Whether the rows of a forest that evidence need not cut can take a lane each."""
     cdef const Layout* layout = batch.problem.layout
     cdef const TableIndex* index = batch.problem.index
-    cdef i64 i, size = layout.message_size + layout.structure.state_start[layout.structure.n_variables]
+    cdef i64 i, n_states = layout.structure.state_start[layout.structure.n_variables]
     for i in range(layout.n_groups):
         if not can_be_wide(&layout.groups[i]):
             return False
@@ -66,7 +66,7 @@ cdef bint goes_across(const Batch* batch) noexcept nogil:
             return False
     return (
         batch.n_rows >= FEWEST_ROWS_ACROSS
-        and size <= LARGEST_ACROSS
+        and layout.message_size + n_states <= LARGEST_ACROSS
         and index.n_common == index.n_tables
         and layout.part_of == NULL
         and (layout.most_edges <= 16 * HUB_DEGREE or not FGRAPH_SINGLE)
@@ -92,7 +92,7 @@ cdef int allocate_workers(Batch* batch) except -1:
     cdef const Group* group
     cdef Worker* worker
     cdef bint has_company
-    cdef i64 i, unit, suffixes = 0, table = 0
+    cdef i64 i, unit, suffixes = 0, table = 0, n_rows = rows_per_task(batch)
     cdef i64 states = max(
         n_vectors(layout.most_states, False), min(layout.most_states, <i64>LARGEST_WIDE_VARIABLE)
     )
@@ -121,7 +121,8 @@ cdef int allocate_workers(Batch* batch) except -1:
         worker.suffix = <vec*>take(batch, suffixes, sizeof(vec))
         worker.partial = <vec*>take(batch, suffixes, sizeof(vec))
         worker.table = <vec*>take(batch, table, sizeof(vec))
-        worker.sums = <double*>take(batch, layout.most_states * rows_per_task(batch), sizeof(double))
+        worker.table_room = table * LANES
+        worker.sums = <double*>take(batch, layout.most_states, sizeof(double) * n_rows)
     return 0
 
 
@@ -161,8 +162,7 @@ cdef int allocate_runs(Batch* batch) except -1:
         run = &batch.runs[i]
         run.problem, run.layout, run.workers = &batch.problem, layout, batch.workers
         run.thread, run.n_workers = i, batch.n_threads // batch.n_runs
-        run.is_scattered = getenv("SC") != NULL
-        run.prefetches = not batch.is_across and getenv("NP") == NULL
+        run.prefetches = layout.message_size * sizeof(real) > CACHE_BYTES and not batch.is_across
         allocate_arrays(batch, &run.spare, False)
         if batch.is_across:
             allocate_arrays(batch, &run.lanes, True)

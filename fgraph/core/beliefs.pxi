@@ -103,7 +103,7 @@ cdef inline void refresh_in_form(
         belief, prior = run.beliefs + state_start[v], run.priors + state_start[v]
         n_states = state_start[v + 1] - state_start[v]
         at, degree = adjacent_message + adjacent_start[v], adjacent_start[v + 1] - adjacent_start[v]
-        if run.prefetches and i + LOOK_AHEAD < n and (n_states > 4 or run.is_scattered):
+        if run.prefetches and n_states > 4 and i + LOOK_AHEAD < n:
             prefetch_variable(run, variables[i + LOOK_AHEAD])
         if degree > HUB_DEGREE and not scaled and run.problem.share == NULL:
             peak = add_many_rows(belief, prior, messages, at, degree, n_states, worker.sums)

@@ -42,7 +42,9 @@ cdef inline void add_pair_given(
             (<real*>scores)[k] += table[k * slot.after + other_state]
 
 
-cdef bint messages_given(Run* run, Worker* worker, Tile* tile, i32 edge, bint to_edge) noexcept nogil:
+cdef bint messages_given(
+    Run* run, Worker* worker, Tile* tile, i32 edge, bint to_edge
+) noexcept nogil:
     """Recomputes a node's max-sum messages with its decided variables held fixed.
 
     Returns whether they are in the wide form.
@@ -173,7 +175,7 @@ cdef void decode(Run* run) noexcept nogil:
     memset(run.states, UNDECIDED, s.n_variables * sizeof(i32))
     for i in range(s.n_variables):
         v = run.problem.ordering.order[i]
-        if i + LOOK_AHEAD < s.n_variables and s.n_states[v] > 4:
+        if run.prefetches and s.n_states[v] > 4 and i + LOOK_AHEAD < s.n_variables:
             prefetch_undecided(run, run.problem.ordering.order[i + LOOK_AHEAD])
         if run.states[v] == UNDECIDED:
             run.states[v] = decide(run, &run.workers[run.thread], v)

@@ -358,15 +358,6 @@ cdef inline void fill_tile(
     tile.count, tile.shares_table = count, differs == 0
 
 
-cdef void prefetch_nodes(
-    const Run* run, int operation, i64 slot, const i32* edges, i64 n
-) noexcept nogil:
-    cdef Tile tile
-    aim_tile(&tile, run.layout, slot, operation)
-    tile.shares_table = run.problem.index.n_tables <= run.layout.n_groups
-    prefetch_tile(run, &tile, edges, run.layout.slots[slot].first_edge, min(n, <i64>LANES))
-
-
 cdef void send(
     Run* run, int thread, int operation, i64 slot, const i32* edges, i64 n, int purpose
 ) noexcept nogil:
@@ -391,9 +382,7 @@ cdef void send(
         if wide:
             fill_tile(&tile, run, edges + i, first_edge, count, True)
             wide = tile.shares_table or group.n_values <= LARGEST_LANE_TABLE or must_be_wide(group)
-        if not wide:
-            tile.shares_table = group.n_values > LARGEST_LANE_TABLE  # which streams well enough
-        if run.prefetches and (group.states > 4 * group.arity or purpose == PROPOSE or run.is_scattered):
+        if wide and (run.prefetches and group.states > 4 * group.arity or purpose == PROPOSE):
             prefetch_tile(run, &tile, edges + i + count, first_edge, min(n - i - count, count))
         if wide and group.is_binary:
             change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 2, True))

@@ -277,7 +277,7 @@ cdef void add_visits(Writer* w, Levels* levels, i64 first, i64 end, bint inward)
 cdef void add_bundle(Writer* w, Levels* levels, i64 bundle, bint inward) noexcept nogil:
     """Adds a narrow bundle to the open task, or a wide one as stages of its own."""
     cdef i64 low = levels.bundle_start[bundle], high = levels.bundle_start[bundle + 1]
-    cdef i64 first, end, work, n_tasks, size, i
+    cdef i64 first, end, work, n_tasks, fewer, size, i
     cdef i32 level
     cdef bint task_is_open = not levels.is_wide[bundle]
     while low < high:
@@ -295,7 +295,8 @@ cdef void add_bundle(Writer* w, Levels* levels, i64 bundle, bint inward) noexcep
             work += levels.work[levels.ranked[i]]
         n_tasks = max(1, work // LEVEL_TASK_WORK) if levels.is_wide[bundle] else 1
         # A task fills its lanes only if it has several nodes of each group.
-        n_tasks = max(min(n_tasks, <i64>FEWEST_LEVEL_TASKS), n_tasks // (1 + w.layout.n_groups // 2))
+        fewer = n_tasks // (1 + w.layout.n_groups // 2)
+        n_tasks = max(fewer, min(n_tasks, <i64>FEWEST_LEVEL_TASKS))
         if n_tasks == 1 and task_is_open:
             add_visits(w, levels, first, end, inward)
             continue

@@ -21,6 +21,7 @@ cdef enum:  # why a node computes its messages
 cdef struct Options:
     int semiring
     bint wants_marginals
+    bint is_cut  # observed variables make it a forest
     bint is_tree  # no message can grow without bound
     bint by_residual
     bint settles_at_once  # one sweep solves a layer
@@ -83,6 +84,10 @@ cdef struct Worker:
     vec* partial
     double* sums
     const double* custom  # the messages of the next custom node
+    i64 table_room  # entries in `table`
+    const real* last_table  # of a forest's pairs, and whether `table` holds its transpose
+    const Slot* last_source
+    bint is_transposed
     double residual
     i64 updates
     i64 work_since_poll
@@ -166,8 +171,8 @@ cdef struct Run:
     i32* patch  # variables on which `states` and `best_states` differ
     double* scores  # per part
     double* bounds
+    bint takes_pairs
     bint prefetches
-    bint is_scattered  # so that even short rows are worth prefetching
     bint has_common_tables
     Range common_range
     Range table_range

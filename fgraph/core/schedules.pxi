@@ -102,19 +102,33 @@ cdef void solve_loopy(Run* run) noexcept nogil:
             keep_best(run, not has_best)
 
 
+cdef inline void pass_bundle(
+    Run* run, int thread, i64 task, int purpose, bint by_pairs
+) noexcept nogil:
+    if by_pairs:
+        run_pairs(run, thread, task, purpose)
+    else:
+        run_steps(run, thread, run.problem.passes, task, purpose)
+
+
 cdef void solve_small_trees(void* job, i64 task, int thread) noexcept nogil:
     """Takes one bundle of trees from values to marginals while it is in the cache."""
     cdef Run* run = <Run*>job
+    cdef const Options* options = &run.problem.options
     cdef const Program* passes = run.problem.passes
     cdef const i32* variables = passes.variables + passes.variable_start[task]
     cdef i64 n = passes.variable_start[task + 1] - passes.variable_start[task]
-    prepare_trees(run, thread, variables, n)
-    run_steps(run, thread, passes, task, COLLECT)
-    if run.problem.options.semiring == SUM:
+    cdef bint by_pairs = run.takes_pairs and is_thin(passes, task)
+    if by_pairs and options.wants_marginals:  # which writes every message before reading it
+        prepare_priors(run, thread, variables, n)
+    elif not options.is_cut:
+        prepare_trees(run, thread, variables, n)
+    pass_bundle(run, thread, task, COLLECT, by_pairs)
+    if options.semiring == SUM:
         total_roots(run, thread, variables, n)
-    if run.problem.options.wants_marginals:
+    if options.wants_marginals:
         task += passes.stage_start[passes.phase_start[1]]
-        run_steps(run, thread, passes, task, DISTRIBUTE)
+        pass_bundle(run, thread, task, DISTRIBUTE, by_pairs)
         finish_marginals(run, thread, variables, n)
 
 
@@ -125,8 +139,14 @@ cdef void solve_forest(Run* run) noexcept nogil:
     cdef const i32* large = passes.variables + n_small
     cdef i64 n_large = run.layout.structure.n_variables - n_small
     run.has_zeros = True  # not known until the priors are ready
-    pass_over(run, prepare_trees, large, n_large)
+    if options.is_cut:  # trees then read observed variables that lie in other bundles
+        pass_over(run, prepare_trees, NULL, run.layout.structure.n_variables)
+    else:
+        pass_over(run, prepare_trees, large, n_large)
+    cdef bint prefetches = run.prefetches
+    run.prefetches, run.takes_pairs = False, not options.is_cut and takes_pairs(run)
     run_tasks(run, solve_small_trees, n_bundles)
+    run.prefetches = prefetches
     run_stages(run, passes, 1, passes.phase_start[1], COLLECT)
     if is_hopeless(run):
         return

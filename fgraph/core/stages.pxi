@@ -8,15 +8,10 @@ cdef void run_steps(
 ) noexcept nogil:
     cdef const Step* step
     cdef const i32* items
-    cdef i64 i, n, end = program.task_start[task + 1]
-    for i in range(program.task_start[task], end):
+    cdef i64 i, n
+    for i in range(program.task_start[task], program.task_start[task + 1]):
         step = &program.steps[i]
         items, n = program.items + step.first_item, step[1].first_item - step.first_item
-        if run.is_scattered and i + 1 < end and step[1].operation != REFRESH:
-            prefetch_nodes(
-                run, step[1].operation, step[1].slot, program.items + step[1].first_item,
-                step[2].first_item - step[1].first_item,
-            )
         if step.operation == REFRESH:
             refresh(run, &run.workers[thread], items, n, step.first_item, purpose)
         else:

@@ -55,9 +55,8 @@ class MeanField(Solver):
                 return Answer.impossible(query, "MeanField")
             q[:] = 0
             q[structure.state_start[:-1] + states] = 1
-        seconds = (
-            _SECONDS_PER_ENTRY * (structure.table_sizes() + 10) @ np.diff(structure.scope_start)
-        )
+        entries = (structure.table_sizes() + 10) * np.diff(structure.scope_start)
+        seconds = _SECONDS_PER_ENTRY * entries.sum()
         for sweeps in range(1, (self.max_iter or 10_000) + 1):
             before, change = budget.spent, local.mean_field(q)
             budget.charge(float(seconds) + 2e-6, sweeps * len(structure.n_states), change)

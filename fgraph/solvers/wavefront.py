@@ -15,7 +15,7 @@ from fgraph._types import Array
 from fgraph.solvers.compiled import layout_of
 from fgraph.solvers.schedules import ordering_of
 
-_LARGE_MESSAGES = 2**20  # entries; fewer stay in the cache in any order
+_LARGE_MESSAGES = 2**17  # entries; fewer stay in the cache in any order
 
 
 class Renumbering(NamedTuple):
