@@ -54,10 +54,15 @@ cdef inline vec send_pair(
     cdef vec* out = worker.out
     cdef vec* belief = worker.cavity
     cdef i64 k, at = source.first_message + index * n_in, n = n_vectors(n_out, False)
+    # Along a chain the sender has just received, and reading that back from `beliefs` would stall.
+    cdef const real* news = run.beliefs + sender[0]
+    if sender[0] == worker.last_receiver:
+        news = <const real*>belief
     if inward and oriented != NULL:
-        cavity = <const vec*>(run.beliefs + sender[0])  # which `product` reads state by state
+        cavity = <const vec*>news  # which `product` reads state by state
     else:
-        load_rows(worker.weight, run.beliefs, sender, n_in, False, zero_of(semiring))
+        for k in range(n_vectors(n_in, False)):
+            worker.weight[k] = load(news + k * LANES)
     if not inward:
         load_rows(worker.old, run.messages, &at, n_in, False, 1)
         divide(worker.weight, worker.old, n_vectors(n_in, False))
@@ -72,6 +77,7 @@ cdef inline vec send_pair(
     for k in range(n):
         belief[k] = times(load(run.beliefs + receiver[0] + k * LANES), out[k], semiring)
     store_rows(belief, run.beliefs, receiver, n_out, False)
+    worker.last_receiver = receiver[0]
     return peak
 
 
@@ -104,7 +110,7 @@ cdef inline void run_pairs_in_form(
     cdef const Step* step
     cdef const Slot* slot
     cdef i64 i, n, n_in, n_out
-    worker.last_table = NULL
+    worker.last_table, worker.last_receiver = NULL, -1
     for i in range(passes.task_start[task], passes.task_start[task + 1]):
         step, n = &passes.steps[i], passes.steps[i + 1].first_item - passes.steps[i].first_item
         if step.operation == REFRESH:

@@ -88,6 +88,7 @@ cdef struct Worker:
     const real* last_table  # of a forest's pairs, and whether `table` holds its transpose
     const Slot* last_source
     bint is_transposed
+    i64 last_receiver  # whose belief is still in `cavity`
     double residual
     i64 updates
     i64 work_since_poll
