@@ -187,7 +187,7 @@ WORKLOADS = [
     ),
     *case(
         "best-scale-free",
-        "a proven best assignment of 1,000 variables with 4 states, by preferential attachment",
+        "the best assignment of 1,000 variables with 4 states, by preferential attachment",
         partial(sized, graphs.scale_free, 1000),
         [
             Contender("fgraph", best_by_fgraph),

@@ -24,7 +24,8 @@ _PATIENCE = 8  # steps without gain that end a climb
 _FRUITLESS_WALKS = 6  # that end a search which has no time limit
 _LARGEST_REGION, _ORDERING_WORK = 20_000, 4e6
 _LIMIT_PER_SECOND = 2e9  # clique limit times variables; most cliques stay well below the limit
-_FUSION_LIMIT = 2**16
+_FUSION_LIMIT, _CLOSE_CALL_LIMIT = 2**16, 2**14
+_SHARES_IN_DOUBT = 0.05, 0.1, 0.2, 0.4, 0.8  # further states to try, per variable
 
 
 class LocalSearch:
@@ -91,6 +92,8 @@ class _Walker:
         # Each kind of walk, with the range of its starting heat in octaves from the typical gap.
         walks = [(self.anneal_sites, -2.0, 2.5), (self.anneal_regions, -3.5, 1.0)]
         walks += [(self.anneal_by_kicks, -4.5, -1.0)] * has_constraints(search.model)
+        if self.is_main:
+            self.settle_close_calls()
         chances, last = np.ones(len(walks)), self.climb(search.best)
         while not search.is_over and (search.budget.is_timed or fruitless < _FRUITLESS_WALKS):
             before, kind = search.best_score, rng.choice(len(walks), p=chances / chances.sum())
@@ -105,6 +108,23 @@ class _Walker:
                 search.offer(fused, search.score(fused))
             fruitless = 0 if search.best_score > before else fruitless + 1
             self.effort += 0.1
+
+    def settle_close_calls(self) -> None:
+        """Where the bound is nearly tight, few states are in doubt, and they fit one exact step."""
+        search, structure = self.search, self.search.model.structure
+        start = structure.state_start[:-1]
+        deficit = np.maximum.reduceat(search.promise, start).repeat(structure.n_states)
+        ranked = np.argsort(deficit - search.promise, kind="stable")
+        for share in _SHARES_IN_DOUBT:
+            if search.is_over or search.budget.spent > search.budget.total * 0.8:
+                return
+            allowed = np.zeros(len(ranked), bool)
+            allowed[ranked[: int((1 + share) * self.n)]] = allowed[start + search.best] = True
+            if search.model.allowed is not None:
+                allowed &= search.model.allowed
+            found = self.steps.solve(search.best, allowed, _CLOSE_CALL_LIMIT)
+            search.offer(found, search.score(found))
+            self.charge(self.steps.seconds)
 
     def step(self, states: Array, temperature: float = 0.0, effort: float = 1.0) -> Array:
         """A random region. Its cliques are as wide as a small share of the budget allows."""
