@@ -27,7 +27,8 @@ cdef class Local:
         z.structure, z.values, z.watch = &self.structure, &self.values, &self.caller.watch
         open_incidence(&z.incidence, z.structure, None, self.caller)
         self.most_states = model.structure.n_states.max(initial=0) + 16  # and a cache line or two
-        z.scores = <double*>allocate(<void*>self.caller, self.most_states * sizeof(double))
+        z.scores = <double*>allocate(<void*>self.caller, 3 * self.most_states * sizeof(double))
+        z.sums = z.scores + self.most_states
         cdef i64 n_links = len(model.structure.scope) + LINKS_AHEAD
         z.links = <Link*>allocate(<void*>self.caller, n_links * sizeof(Link))
         with nogil:

@@ -175,6 +175,14 @@ def starts(sizes):
     return result
 
 
+def table_sizes(scope_start, extents):
+    """The product of each scope's extents, as floats, which cannot wrap around."""
+    scope_start, extents = as_type(scope_start, cnp.NPY_INT64), as_type(extents, cnp.NPY_INT32)
+    result = new_doubles(len(scope_start) - 1)
+    multiply_ranges(ints(extents), longs(scope_start), len(result), doubles(result))
+    return result
+
+
 def kind_array(tuple kinds):
     """The kinds as the records that kernels read, valid for as long as `kinds` lives."""
     result = new_records(len(kinds), sizeof(Kind))

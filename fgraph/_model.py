@@ -94,7 +94,7 @@ class Structure:
 
     def table_sizes(self) -> Array:
         """The entries in each factor's full table."""
-        return table_sizes(np.diff(self.scope_start), self.n_states[self.scope])
+        return storage.table_sizes(self.scope_start, self.n_states[self.scope])
 
     def scope_of(self, factor: Integer) -> Array:
         return self.scope[self.scope_start[factor] : self.scope_start[factor + 1]]
@@ -297,14 +297,6 @@ def joined(pools: Sequence[Tables]) -> Tables:
 
 def joined_starts(starts: Sequence[Array]) -> Array:
     return storage.starts(np.concatenate([start[1:] - start[:-1] for start in starts]))
-
-
-def table_sizes(arity: Array, extents: Array) -> Array:
-    """As floats, which cannot wrap around."""
-    sizes = np.ones(len(arity))
-    with np.errstate(over="ignore"):
-        np.multiply.at(sizes, np.repeat(np.arange(len(arity)), arity), extents.astype(float))
-    return sizes
 
 
 def common_shape(n_states: Array) -> tuple[int, ...]:

@@ -225,3 +225,16 @@ def test_a_large_grid_that_evidence_cuts_into_chains(threads):
     assert fg.log_partition(cut).log_z == pytest.approx(
         fg.log_partition(cut, solver=fg.JunctionTree()).log_z
     )
+
+
+@pytest.mark.parametrize("k", [2, 5])
+def test_mean_field_on_one_shared_table_is_that_on_its_copies(k):
+    rng, found = np.random.default_rng(0), []
+    table, unaries = rng.normal(size=(k, k)), rng.normal(size=(30, k))
+    edges = np.array([rng.permutation(30)[:2] for _ in range(120)])
+    for tables in (table, np.tile(table, (120, 1, 1))):
+        g = fg.FactorGraph()
+        g.add_unaries(g.add_variables(30, k), log_potentials=unaries)
+        g.add_factors(edges, log_potentials=tables)
+        found.append(fg.marginals(g, solver=fg.MeanField(tol=0, max_iter=3))[range(30)])
+    assert_allclose(*found, atol=1e-12)

@@ -34,6 +34,7 @@ cdef struct Neighbours:
     Link* links  # laid out like `incidence.factors`, with LINKS_AHEAD blank ones behind
     Watch* watch
     double* scores  # per state of one variable
+    double* sums  # twice as many
 
 
 cdef void link_factors(Neighbours* z) noexcept nogil:
@@ -243,7 +244,7 @@ cdef inline void add_expected_pair(
         next = min(k + 1, n - 1)
         first, second = scores[k], scores[next]
         for j in range(n_other):
-            if q[j] > 0:
+            if q[j] > 0:  # which keeps 0 * -inf out
                 first += q[j] * table[k * step + j * other_step]
                 second += q[j] * table[next * step + j * other_step]
         scores[k], scores[next] = first, second
@@ -255,40 +256,85 @@ cdef inline void add_expected(
     """Adds the factor's mean log-potential for each state of `v`, under the others' `q`."""
     cdef const Structure* s = z.structure
     cdef const double* other = q + s.state_start[link.other]
-    cdef const double* table = link.table
     cdef const i64* scope = s.scope_start + link.factor
-    cdef double* scores = z.scores
     cdef i64 k, n = s.n_states[v], n_other = s.n_states[link.other]
     if link.step == BY_SCOPE:
-        add_expected_table(z, q, v, s.scope + scope[0], scope[1] - scope[0], table, 1, 1, 0)
+        add_expected_table(z, q, v, s.scope + scope[0], scope[1] - scope[0], link.table, 1, 1, 0)
     elif link.step == BY_DISTANCE:
         add_expected_distance(z, other, n, link)
     elif link.other == v:
         for k in range(n):
-            scores[k] += table[k]
+            z.scores[k] += link.table[k]
     elif n == n_other == 2:
-        add_expected_pair(scores, table, other, 2, 2, link.step, link.other_step)
-    elif link.step == 1:
-        add_expected_pair(scores, table, other, n, n_other, 1, n)
+        add_expected_pair(z.scores, link.table, other, 2, 2, link.step, link.other_step)
     else:
-        add_expected_pair(scores, table, other, n, n_other, n_other, 1)
+        add_expected_pair(z.scores, link.table, other, n, n_other, link.step, link.other_step)
+
+
+cdef inline i64 add_expected_run(
+    Neighbours* z, const double* q, i64 v, i64 first, i64 end, i64 n
+) noexcept nogil:
+    """Takes the links from `first` on that share its square table, and returns where they end.
+
+    The mean is linear in `q`, so the neighbours on each axis are summed before one product.
+    """
+    cdef const i64* start = z.structure.state_start
+    cdef const double* table = z.links[first].table
+    cdef const double* other
+    cdef double* sums
+    cdef i64 k
+    for k in range(2 * n):
+        z.sums[k] = 0
+    while first < end and is_square_link(z, &z.links[first], table, n):
+        look_ahead(z, first, q)
+        other, sums = q + start[z.links[first].other], z.sums + n * (z.links[first].step == 1)
+        for k in range(n):
+            sums[k] += other[k]
+        first += 1
+    add_expected_pair(z.scores, table, z.sums, n, n, n, 1)
+    add_expected_pair(z.scores, table, z.sums + n, n, n, 1, n)
+    return first
+
+
+cdef inline bint is_square_link(
+    const Neighbours* z, const Link* link, const double* table, i64 n
+) noexcept nogil:
+    return link.table == table and link.other_step > 0 and link.step > 0 and (
+        z.structure.n_states[link.other] == n
+    )
+
+
+cdef inline void expect_variable(Neighbours* z, const double* q, i64 v, i64 n) noexcept nogil:
+    cdef i64 i = z.incidence.start[v], end = z.incidence.start[v + 1]
+    cdef const Link* link
+    start_scores(z, v)
+    while i < end:
+        link = &z.links[i]
+        if i + 2 < end and link[2].table == link.table and is_square_link(z, link, link.table, n):
+            i = add_expected_run(z, q, v, i, end, n)
+        else:
+            look_ahead(z, i, q)
+            add_expected(z, q, v, link)
+            i += 1
 
 
 cdef double mean_field_sweep(Neighbours* z, double* q) noexcept nogil:
     """Gives each variable in turn the distribution that most raises the bound; returns the largest
     change in a probability."""
     cdef const Structure* s = z.structure
-    cdef i64 v, i, k
+    cdef i64 v, k, n
     cdef double total, change = 0
+    cdef double* own
     for v in range(s.n_variables):
-        start_scores(z, v)
-        for i in range(z.incidence.start[v], z.incidence.start[v + 1]):
-            look_ahead(z, i, q)
-            add_expected(z, q, v, &z.links[i])
-        total = to_weights(z.scores, s.n_states[v], 1)
-        for k in range(s.n_states[v] if total > 0 else 0):
-            change = max(change, fabs(z.scores[k] / total - q[s.state_start[v] + k]))
-            q[s.state_start[v] + k] = z.scores[k] / total
+        n, own = s.n_states[v], q + s.state_start[v]
+        if n == 2:
+            expect_variable(z, q, v, 2)
+        else:
+            expect_variable(z, q, v, n)
+        total = to_weights(z.scores, n, 1)
+        for k in range(n if total > 0 else 0):
+            change = max(change, fabs(z.scores[k] / total - own[k]))
+            own[k] = z.scores[k] / total
         if v % 1024 == 1023 and interrupted(z.watch, 0):
             break
     return change

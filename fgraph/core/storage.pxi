@@ -58,6 +58,16 @@ cdef void running_totals(const i64* sizes, i64 n, i64* out) noexcept nogil:
         out[i + 1] = out[i] + sizes[i]
 
 
+cdef void multiply_ranges(const i32* values, const i64* start, i64 n, double* out) noexcept nogil:
+    cdef i64 i, k
+    cdef double product
+    for i in range(n):
+        product = 1
+        for k in range(start[i], start[i + 1]):
+            product *= values[k]
+        out[i] = product
+
+
 cdef void copy_ranges(
     const char* data, i64 item_size, const i64* first, const i64* sizes, i64 n, char* out
 ) noexcept nogil:
@@ -98,11 +108,11 @@ cdef void ban_other_states(
     u8* allowed, const i64* state_start, const i32* variables, const i32* states, i64 n
 ) noexcept nogil:
     cdef i64 i, k, first
-    for i in range(n):
-        if states[i] >= 0:
-            first = state_start[variables[i]]
-            for k in range(state_start[variables[i] + 1] - first):
-                allowed[first + k] &= k == states[i]
+    cdef i32 state
+    for i in range(n):  # without a branch on the state, since gaps fall at random
+        first, state = state_start[variables[i]], states[i]
+        for k in range(state_start[variables[i] + 1] - first):
+            allowed[first + k] &= (k == state) | (state < 0)
 
 
 cdef void add_weighted(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fgraph._limits import MAX_STATES, max_described
-from fgraph._model import Model, Structure, Tables, alike, table_sizes
+from fgraph._model import Model, Structure, Tables, alike
 from fgraph._names import Names
 from fgraph._native import storage, text
 from fgraph._types import Array, FilePath, Name
@@ -40,7 +40,7 @@ def read(path: FilePath) -> Model:
             extent_at[bad],
             f"{n_states[scope[bad]]} states for variable {labels[scope[bad]]}",
         )
-    sizes = table_sizes(arity, extents)
+    sizes = storage.table_sizes(storage.starts(arity), extents)
     limit = max_described(len(tokens.text))  # tables are stored in full
     if sizes.sum() > limit:
         raise tokens.error(

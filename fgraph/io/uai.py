@@ -3,7 +3,7 @@
 import numpy as np
 
 from fgraph._limits import MAX_STATES
-from fgraph._model import Model, Tables, table_sizes
+from fgraph._model import Model, Tables
 from fgraph._native import storage, text
 from fgraph._types import FilePath
 from fgraph.io.files import extension_of
@@ -33,7 +33,7 @@ def read(path: FilePath) -> Model:
 
     table_at = text.find_lists(tokens.numbers, scope_at[-1], n_factors, 1)
     counted = table_at[:n_factors][table_at[:n_factors] < len(tokens.numbers)]
-    expected = table_sizes(arity, n_states[scope])
+    expected = storage.table_sizes(storage.starts(arity), n_states[scope])
     wrong = np.flatnonzero(tokens.numbers[counted] != expected[: len(counted)])
     if len(wrong):
         size = f"{expected[wrong[0]]:.15g}"
