@@ -6,6 +6,9 @@ include "bindings/incidence.pxi"
 include "fgraph/core/random.pxi"
 include "fgraph/core/scoring.pxi"
 include "fgraph/core/local.pxi"
+include "fgraph/core/gibbs.pxi"
+include "fgraph/core/mean_field.pxi"
+include "fgraph/core/regions.pxi"
 
 
 cdef class Local:

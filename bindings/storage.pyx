@@ -160,9 +160,9 @@ def find_repeat(scope, arity):
     return factor, entry
 
 
-def aligned(i64 size, i64 spare, dtype):
-    """An empty array that starts on a cache line, with at least `spare` entries behind it."""
-    cdef cnp.ndarray room = np.empty(size + spare + 16, dtype)
+def aligned(i64 size, dtype):
+    """An empty array that starts on a cache line."""
+    cdef cnp.ndarray room = np.empty(size + 16, dtype)
     cdef i64 first = (64 - <size_t>room.data % 64) % 64 // cnp.PyArray_ITEMSIZE(room)
     return room[first:first + size]
 

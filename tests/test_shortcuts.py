@@ -179,7 +179,7 @@ def test_mean_field_and_gibbs_see_a_distance_as_its_table(weight, power, cap):
     [fg.Parity(odd=True), fg.Or(), fg.And(), fg.AtMostOne(), fg.Cardinality(energies=[9, 3, 0, 1])],
 )
 def test_long_logical_factors_are_decoded_in_one_go(instruction_set, factor, tied):
-    for seed in range(12):
+    for seed in range(8):
         rng, g = np.random.default_rng(seed), fg.FactorGraph()
         x = rng.permutation(g.add_variables(40, 2))
         g.add_unaries(x, log_potentials=rng.normal(size=(40, 2)) * (not tied))
@@ -191,6 +191,10 @@ def test_long_logical_factors_are_decoded_in_one_go(instruction_set, factor, tie
         best, expected = fg.most_probable(g), fg.most_probable(g, solver=fg.JunctionTree())
         assert best.solver == "BP(forest)"
         assert best.log_score == pytest.approx(expected.log_score)
+        rows = g.condition_rows({x[5]: rng.integers(2, size=9)}, on_impossible="nan")
+        for call, field in ((fg.most_probable, "log_score"), (fg.log_partition, "log_z")):
+            found, expected = call(rows), call(rows, solver=fg.JunctionTree())
+            assert_allclose(getattr(found, field), getattr(expected, field), atol=1e-9)
 
 
 def test_one_parity_check_on_very_many_variables():

@@ -62,17 +62,60 @@ cdef void prepare_priors_across(Run* run, double* sums, const i64* rows) noexcep
     memcpy(run.beliefs, run.priors, s.state_start[s.n_variables] * sizeof(vec))
 
 
-cdef void run_phase_across(Run* run, i64 phase, int purpose) noexcept nogil:
+cdef inline void refresh_across(
+    const Run* run, const i32* variables, i64 n, int semiring
+) noexcept nogil:
+    cdef const Layout* layout = run.layout
+    cdef const vec* messages = <const vec*>run.messages
+    cdef vec belief
+    cdef i64 i, j, k, v, first
+    for i in range(n):
+        v, first = variables[i], layout.structure.state_start[variables[i]]
+        for k in range(layout.structure.n_states[v]):
+            belief = (<const vec*>run.priors)[first + k]
+            for j in range(layout.adjacent_start[v], layout.adjacent_start[v + 1]):
+                belief = times(belief, messages[layout.adjacent_message[j] + k], semiring)
+            (<vec*>run.beliefs)[first + k] = belief
+
+
+cdef inline void pass_across_in_form(Run* run, i64 phase, int purpose, bint scaled) noexcept nogil:
     cdef const Program* passes = run.problem.passes
-    cdef const i64* stages = passes.phase_start + phase
-    cdef i64 task
-    for task in range(passes.stage_start[stages[0]], passes.stage_start[stages[1]]):
-        run_steps(run, run.thread, passes, task, purpose)
+    cdef Worker* worker = &run.workers[run.thread]
+    cdef const Step* step
+    cdef const i32* items
+    cdef Tile tile
+    cdef i64 i, j, n
+    memset(&tile, 0, sizeof(Tile))
+    for i in range(first_step_of(passes, phase), first_step_of(passes, phase + 1)):
+        step = &passes.steps[i]
+        items, n = passes.items + step.first_item, step[1].first_item - step.first_item
+        if step.operation == REFRESH:
+            refresh_across(run, items, n, SUM if scaled else MAX)
+            continue
+        aim_tile(&tile, run.layout, step.slot, step.operation)
+        for j in range(n):
+            if should_stop(run, run.thread, LANES * tile.group.work):
+                return
+            fill_tile(&tile, run, items + j, run.layout.slots[step.slot].first_edge, 1, False)
+            send_tile(run, worker, &tile, purpose, 0, True, scaled, True)
+        run.updates += n * n_targets(&tile)
+
+
+cdef inline i64 first_step_of(const Program* program, i64 phase) noexcept nogil:
+    return program.task_start[program.stage_start[program.phase_start[phase]]]
+
+
+cdef void pass_across(Run* run, i64 phase) noexcept nogil:
+    if run.scaled:
+        pass_across_in_form(run, phase, DISTRIBUTE if phase else COLLECT, True)
+    else:
+        pass_across_in_form(run, phase, DISTRIBUTE if phase else COLLECT, False)
 
 
 cdef void solve_across(Run* run, const i64* rows, real* marginals) noexcept nogil:
     """Leaves in `lane_totals` each row's log Z less what all share; -inf or NaN if it has none."""
     cdef const Structure* s = &run.layout.structure
+    cdef const i64* start = s.state_start
     cdef Worker* worker = &run.workers[run.thread]
     cdef i64 at[MAX_LANES]
     cdef i64 v, k
@@ -81,17 +124,17 @@ cdef void solve_across(Run* run, const i64* rows, real* marginals) noexcept nogi
     prepare_priors_across(run, worker.sums, rows)
     for k in range(run.layout.message_size):
         (<vec*>run.messages)[k] = splat(run.scaled)
-    run_phase_across(run, 0, COLLECT)
+    pass_across(run, 0)
     for v in range(s.n_variables):
         if run.problem.ordering.is_root[v]:
-            add_across(run, load_marginals(run, worker, s.state_start + v, s.n_states[v], True))
+            add_across(run, load_marginals(run, worker, start + v, s.n_states[v], True, True))
     if marginals == NULL:
         return
-    run_phase_across(run, 1, DISTRIBUTE)
+    pass_across(run, 1)
     for v in range(s.n_variables):
-        load_marginals(run, worker, s.state_start + v, s.n_states[v], True)
+        load_marginals(run, worker, start + v, s.n_states[v], True, True)
         for lane in range(LANES):
-            at[lane] = rows[lane] * s.state_start[s.n_variables] + s.state_start[v]
+            at[lane] = rows[lane] * start[s.n_variables] + start[v]
         store_rows(worker.weight, marginals, at, s.n_states[v], True)
 
 

@@ -103,8 +103,6 @@ cdef inline void refresh_in_form(
         belief, prior = run.beliefs + state_start[v], run.priors + state_start[v]
         n_states = state_start[v + 1] - state_start[v]
         at, degree = adjacent_message + adjacent_start[v], adjacent_start[v + 1] - adjacent_start[v]
-        if run.prefetches and n_states > 4 and i + LOOK_AHEAD < n:
-            prefetch_variable(run, variables[i + LOOK_AHEAD])
         if degree > HUB_DEGREE and not scaled and run.problem.share == NULL:
             peak = add_many_rows(belief, prior, messages, at, degree, n_states, worker.sums)
             if purpose == COLLECT:
@@ -116,33 +114,17 @@ cdef inline void refresh_in_form(
         elif n_states == 4:
             combine_short_rows(belief, prior, messages, at, degree, 4, scaled)
         else:
+            if run.prefetches and i + LOOK_AHEAD < n:
+                prefetch_variable(run, variables[i + LOOK_AHEAD])
             combine_long_rows(belief, prior, messages, at, degree, n_states, scaled)
         if not scaled and run.has_zeros and all_impossible(belief, n_states):
             note_failure(worker, first_item + i, v)
 
 
-cdef inline void refresh_across(
-    const Run* run, const i32* variables, i64 n, int semiring
-) noexcept nogil:
-    cdef const Layout* layout = run.layout
-    cdef const vec* messages = <const vec*>run.messages
-    cdef vec belief
-    cdef i64 i, j, k, v, first
-    for i in range(n):
-        v, first = variables[i], layout.structure.state_start[variables[i]]
-        for k in range(layout.structure.n_states[v]):
-            belief = (<const vec*>run.priors)[first + k]
-            for j in range(layout.adjacent_start[v], layout.adjacent_start[v + 1]):
-                belief = times(belief, messages[layout.adjacent_message[j] + k], semiring)
-            (<vec*>run.beliefs)[first + k] = belief
-
-
 cdef void refresh(
     const Run* run, Worker* worker, const i32* variables, i64 n, i64 first_item, int purpose
 ) noexcept nogil:
-    if run.is_across:
-        refresh_across(run, variables, n, SUM if run.scaled else MAX)
-    elif run.scaled:
+    if run.scaled:
         refresh_in_form(run, worker, variables, n, first_item, purpose, True)
     else:
         refresh_in_form(run, worker, variables, n, first_item, purpose, False)
@@ -153,14 +135,14 @@ cdef void refresh_all(Run* run, int thread, const i32* variables, i64 n) noexcep
 
 
 cdef inline vec load_marginals(
-    const Run* run, Worker* worker, const i64* at, i64 n_states, bint wide
+    const Run* run, Worker* worker, const i64* at, i64 n_states, bint wide, bint across
 ) noexcept nogil:
     """Leaves normalised beliefs in `worker.weight`, and returns the logs of their sums."""
     cdef i64 n = n_vectors(n_states, wide)
     if run.scaled:
-        load_states(run, worker.weight, run.beliefs, at, n_states, wide, 0)
+        load_states(worker.weight, run.beliefs, at, n_states, wide, 0, across)
         return log_of(divide_by_total(worker.weight, n, wide, SUM))
-    load_states(run, worker.cavity, run.beliefs, at, n_states, wide, -INFINITY)
+    load_states(worker.cavity, run.beliefs, at, n_states, wide, -INFINITY, across)
     return to_probabilities(worker.cavity, worker.weight, n, wide)
 
 
@@ -174,7 +156,7 @@ cdef inline void finish_tile(
     cdef vec mean_prior, mean_log
     for lane in range(LANES if wide else 1):
         at[lane] = layout.structure.state_start[variables[min(lane, count - 1)]]
-    load_marginals(run, worker, at, n_states, wide)
+    load_marginals(run, worker, at, n_states, wide, False)
     if run.problem.passes == NULL:
         load_rows(worker.old, run.priors, at, n_states, wide, 0)
         if run.scaled:
@@ -221,5 +203,7 @@ cdef void total_roots(Run* run, int thread, const i32* variables, i64 n) noexcep
     for i in range(n):
         v = variables[i]
         if run.problem.ordering.is_root[v]:
-            log_z = load_marginals(run, &run.workers[thread], s.state_start + v, s.n_states[v], 0)
+            log_z = load_marginals(
+                run, &run.workers[thread], s.state_start + v, s.n_states[v], False, False
+            )
             run.variable_term[v] += lane_of(log_z, 0)

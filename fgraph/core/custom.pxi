@@ -20,7 +20,9 @@ cdef double* ask_custom_factor(
         for axis in range(tile.group.arity):
             slot = &tile.slots[axis]
             if edges != NULL and axis != tile.only:
-                load_cavity(run, worker, tile, axis, slot.n_states, False, has_message, False)
+                load_cavity(
+                    run, worker, tile, axis, slot.n_states, False, has_message, False, False
+                )
             cavity = <const real*>(worker.cavity + states_at(slot, False))
             for k in range(slot.n_states):
                 rows[i * size + slot.states_before + k] = 0 if axis == tile.only else cavity[k]

@@ -38,7 +38,7 @@ cdef inline void load_probabilities(
     cdef i64 axis, n, at
     for axis in range(tile.group.arity):
         n = tile.slots[axis].n_states
-        load_cavity(run, worker, tile, axis, n, wide, True, run.scaled)
+        load_cavity(run, worker, tile, axis, n, wide, True, run.scaled, False)
         at, n = states_at(&tile.slots[axis], wide), n_vectors(n, wide)
         if run.scaled:
             divide_by_total(worker.weight + at, n, wide, MAX)

@@ -10,12 +10,7 @@
 # Messages are logs, unless the tables' range and the degrees rule out underflow. Sum-product then
 # runs `scaled`, on probabilities, with no exp or log at all.
 
-from fgraph.core.types cimport CUSTOM, NOISY_OR, SEND_TO_ALL, SEND_TO_SLOT, TABLE, is_distance
-
-cdef enum:
-    LARGEST_WIDE_STATES = 16384  # these three bound the scratch space of a wide tile
-    LARGEST_WIDE_SUFFIXES = 16384
-    LARGEST_LANE_TABLE = 256
+from fgraph.core.types cimport CUSTOM, NOISY_OR, TABLE, is_distance
 
 
 cdef inline void messages_by_kind(
@@ -113,7 +108,7 @@ cdef inline void locate(
 
 cdef inline vec load_cavity(
     const Run* run, Worker* worker, const Tile* tile, i64 axis, i64 n_states, bint wide,
-    bint has_message, bint scaled,
+    bint has_message, bint scaled, bint across,
 ) noexcept nogil:
     """Loads a slot's old messages and its cavities; returns what normalising took from those."""
     cdef const Slot* slot = &tile.slots[axis]
@@ -124,12 +119,12 @@ cdef inline vec load_cavity(
     cdef real shares[MAX_LANES]
     cdef vec share = splat(1)
     cdef i64 k
-    for k in range(LANES if wide else 1):
+    for k in range(LANES if wide and not across else 1):
         at[k] = edge_states[tile.index[k]]
-    load_states(run, cavity, run.beliefs, at, n_states, wide, zero_of(SUM if scaled else MAX))
+    load_states(cavity, run.beliefs, at, n_states, wide, zero_of(SUM if scaled else MAX), across)
     if has_message:
-        locate(at, tile, slot.first_message, n_states, wide)
-        load_states(run, old, run.messages, at, n_states, wide, 1 if scaled else -INFINITY)
+        locate(at, tile, slot.first_message, n_states, wide and not across)
+        load_states(old, run.messages, at, n_states, wide, 1 if scaled else -INFINITY, across)
         if scaled:
             divide(cavity, old, n_vectors(n_states, wide))
         else:
@@ -210,7 +205,7 @@ cdef void record_bethe_terms(
 
 cdef inline vec deliver(
     const Run* run, Worker* worker, const Tile* tile, i64 axis, i64 n_states, int purpose,
-    vec* removed, bint wide, bint scaled,
+    vec* removed, bint wide, bint scaled, bint across,
 ) noexcept nogil:
     """Normalises, measures, damps and stores one slot's new messages; returns their changes."""
     cdef const Slot* slot = &tile.slots[axis]
@@ -228,7 +223,11 @@ cdef inline vec deliver(
             removed[0] = log_of(peak)
     else:
         removed[0] = removed[0] + normalise(out, n, wide)
-    locate(at, tile, slot.first_message, n_states, wide)
+    locate(at, tile, slot.first_message, n_states, wide and not across)
+    if across:
+        for k in range(n):
+            (<vec*>target)[at[0] + k] = out[k]
+        return change
     if run.has_zeros and not scaled and run.problem.passes == NULL:
         for k in range(n):  # around a loop of constraints, logs could overflow to false zeros
             out[k] = where_less(out[k], splat(-REAL_MAX), out[k], larger(out[k], splat(run.floor)))
@@ -243,17 +242,13 @@ cdef inline vec deliver(
                 run.residual_state.change[slot.first_edge + tile.index[k]] = lane_of(change, k)
         elif run.problem.options.damping > 0:
             damp(out, old, n_states, run.problem.options.damping, wide, scaled)
-    if wide and run.is_across:
-        for k in range(n):
-            (<vec*>target)[at[0] + k] = out[k]
-    else:
-        store_rows(out, target, at, n_states, wide)
+    store_rows(out, target, at, n_states, wide)
     return change
 
 
 cdef inline vec send_tile(
     const Run* run, Worker* worker, const Tile* tile, int purpose, i64 fixed_states, bint wide,
-    bint scaled,
+    bint scaled, bint across,
 ) noexcept nogil:
     """Returns the largest changes. `fixed_states` is 2 if all variables are binary, else 0."""
     cdef int semiring = run.problem.options.semiring
@@ -263,7 +258,7 @@ cdef inline vec send_tile(
         if axis != tile.only:
             n_states = fixed_states or tile.slots[axis].n_states
             removed = removed + load_cavity(
-                run, worker, tile, axis, n_states, wide, purpose != COLLECT, scaled
+                run, worker, tile, axis, n_states, wide, purpose != COLLECT, scaled, across
             )
             if semiring == SUM and not scaled:
                 first = states_at(&tile.slots[axis], wide)
@@ -284,9 +279,10 @@ cdef inline vec send_tile(
         if is_target(tile, axis):
             n_states = fixed_states or tile.slots[axis].n_states
             change = larger(
-                change, deliver(run, worker, tile, axis, n_states, purpose, &removed, wide, scaled)
+                change,
+                deliver(run, worker, tile, axis, n_states, purpose, &removed, wide, scaled, across),
             )
-    if purpose == COLLECT and wide and run.is_across:
+    if purpose == COLLECT and across:
         add_across(<Run*>run, removed)
     elif purpose == COLLECT or purpose == TIGHTEN:
         record_terms(run, tile, removed)
@@ -297,103 +293,5 @@ cdef inline vec send_tile_in_form(
     const Run* run, Worker* worker, const Tile* tile, int purpose, i64 fixed_states, bint wide
 ) noexcept nogil:
     if run.scaled:
-        return send_tile(run, worker, tile, purpose, fixed_states, wide, True)
-    return send_tile(run, worker, tile, purpose, fixed_states, wide, False)
-
-
-cdef inline void prefetch_tile(
-    const Run* run, const Tile* tile, const i32* edges, i64 first_edge, i64 count
-) noexcept nogil:
-    """The rows of a tile are read interleaved, which the processor cannot foresee."""
-    cdef const Slot* slot
-    cdef const real* tables = run.log_tables if run.exp_tables == NULL else run.exp_tables
-    cdef const i64* node_start = run.problem.index.node_start + tile.group.first_node
-    cdef i64 axis, lane, index
-    for lane in range(0 if tile.shares_table else count):
-        prefetch_row(tables + node_start[edges[lane] - first_edge], tile.group.n_values)
-    for axis in range(tile.group.arity):
-        slot = &tile.slots[axis]
-        for lane in range(count):
-            index = edges[lane] - first_edge
-            prefetch_row(run.messages + slot.first_message + index * slot.n_states, slot.n_states)
-            if axis != tile.only:
-                prefetch_row(
-                    run.beliefs + run.layout.edge_states[slot.first_edge + index], slot.n_states
-                )
-
-
-cdef inline bint must_be_wide(const Group* group) noexcept nogil:
-    return PARITY <= group.code < CUSTOM
-
-
-cdef inline bint can_be_wide(const Group* group) noexcept nogil:
-    if group.code >= PARITY:
-        return must_be_wide(group)
-    return group.states <= LARGEST_WIDE_STATES and group.suffixes <= LARGEST_WIDE_SUFFIXES
-
-
-cdef inline void aim_tile(Tile* tile, const Layout* layout, i64 slot, int operation) noexcept nogil:
-    cdef i64 axis = layout.slots[slot].axis
-    tile.group = &layout.groups[layout.slots[slot].group]
-    tile.slots = &layout.slots[tile.group.first_slot]
-    tile.only = tile.skipped = -1
-    if operation == SEND_TO_SLOT:
-        tile.only = axis
-    elif operation != SEND_TO_ALL and tile.group.arity == 2:
-        tile.only = 1 - axis
-    elif operation != SEND_TO_ALL:
-        tile.skipped = axis
-
-
-cdef inline void fill_tile(
-    Tile* tile, const Run* run, const i32* edges, i64 first_edge, int count, bint wide
-) noexcept nogil:
-    cdef const i64* node_start = run.problem.index.node_start + tile.group.first_node
-    cdef i64 differs = 0
-    cdef int lane
-    for lane in range(LANES if wide else 1):
-        tile.index[lane] = edges[min(lane, count - 1)] - first_edge
-        tile.table_start[lane] = node_start[tile.index[lane]]
-        differs |= tile.table_start[lane] ^ tile.table_start[0]
-    tile.count, tile.shares_table = count, differs == 0
-
-
-cdef void send(
-    Run* run, int thread, int operation, i64 slot, const i32* edges, i64 n, int purpose
-) noexcept nogil:
-    """Updates the messages of the nodes of `edges`, which all belong to `slot`."""
-    cdef Worker* worker = &run.workers[thread]
-    cdef Tile tile
-    aim_tile(&tile, run.layout, slot, operation)
-    cdef const Group* group = tile.group
-    cdef i64 i = 0, lane, count, first_edge = run.layout.slots[slot].first_edge
-    cdef vec change = splat(0)
-    cdef bint wide
-    cdef double* custom = NULL
-    if group.code == CUSTOM:
-        custom = ask_custom_factor(run, worker, &tile, edges, first_edge, n, purpose != COLLECT)
-        worker.custom = custom
-    while i < n and not should_stop(run, thread, LANES * group.work):
-        count = 1 if run.is_across else min(n - i, <i64>LANES)
-        # A narrow update costs a fixed overhead plus its share of the arithmetic.
-        wide = run.is_across or must_be_wide(group) or count > 1 and can_be_wide(group) and (
-            count * (200 * LANES + 2 * group.work) > LANES * group.work
-        )
-        if wide:
-            fill_tile(&tile, run, edges + i, first_edge, count, True)
-            wide = tile.shares_table or group.n_values <= LARGEST_LANE_TABLE or must_be_wide(group)
-        if wide and (run.prefetches and group.states > 4 * group.arity or purpose == PROPOSE):
-            prefetch_tile(run, &tile, edges + i + count, first_edge, min(n - i - count, count))
-        if wide and group.is_binary:
-            change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 2, True))
-        elif wide:
-            change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 0, True))
-        else:
-            for lane in range(count):
-                fill_tile(&tile, run, edges + i + lane, first_edge, 1, False)
-                change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 0, False))
-        i += count
-    free(custom)
-    if purpose != PROPOSE and purpose != BETHE:
-        worker.updates += n * (1 if tile.only >= 0 else group.arity - (tile.skipped >= 0))
-        worker.residual = max(worker.residual, <double>max_of_lanes(change))
+        return send_tile(run, worker, tile, purpose, fixed_states, wide, True, False)
+    return send_tile(run, worker, tile, purpose, fixed_states, wide, False, False)

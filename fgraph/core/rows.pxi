@@ -75,6 +75,18 @@ cdef inline void store_rows(
             k += BLOCK
 
 
+cdef inline void load_states(
+    vec* out, const real* base, const i64* at, i64 n_states, bint wide, real fill, bint across
+) noexcept nogil:
+    """If `across`, `base` holds a whole vector per entry, and all lanes share `at[0]`."""
+    cdef i64 k
+    if across:
+        for k in range(n_states):
+            out[k] = (<const vec*>base)[at[0] + k]
+    else:
+        load_rows(out, base, at, n_states, wide, fill)
+
+
 cdef inline vec total_of(const vec* rows, i64 n, bint wide, int semiring) noexcept nogil:
     """The semiring sum of each row of `n` vectors, in every lane that the row occupies."""
     cdef vec total = rows[0], odd

@@ -155,7 +155,6 @@ cdef struct Run:
     real* priors  # summed unaries and evidence; replaced by the marginals at the end
     Arrays spare  # for rows whose own the caller does not keep
     Arrays lanes  # for rows that are solved across the lanes
-    bint is_across
     bint lanes_are_scaled
     double shared_total
     double lane_totals[MAX_LANES]
@@ -235,18 +234,6 @@ cdef void pass_over(Run* run, VariablePass step, const i32* variables, i64 n) no
     run_tasks(run, pass_over_chunk, n_chunks(n, VARIABLES_PER_TASK))
 
 
-cdef inline void load_states(
-    const Run* run, vec* out, const real* base, const i64* at, i64 n_states, bint wide, real fill
-) noexcept nogil:
-    """From the run's beliefs or messages."""
-    cdef i64 k
-    if wide and run.is_across:
-        for k in range(n_states):
-            out[k] = (<const vec*>base)[at[0] + k]
-    else:
-        load_rows(out, base, at, n_states, wide, fill)
-
-
 cdef inline void add_across(Run* run, vec terms) noexcept nogil:
     cdef int lane
     for lane in range(LANES):
@@ -255,6 +242,10 @@ cdef inline void add_across(Run* run, vec terms) noexcept nogil:
 
 cdef inline bint is_target(const Tile* tile, i64 axis) noexcept nogil:
     return axis == tile.only if tile.only >= 0 else axis != tile.skipped
+
+
+cdef inline i64 n_targets(const Tile* tile) noexcept nogil:
+    return 1 if tile.only >= 0 else tile.group.arity - (tile.skipped >= 0)
 
 
 cdef inline i64 states_at(const Slot* slot, bint wide) noexcept nogil:

@@ -54,10 +54,8 @@ def _by_bp(query: Query) -> Answer:
         return first
     again = dataclasses.replace(query, start=first.state)
     second = BP(damping=0.5, tol=tolerance, max_iter=sweeps).solve(again)
-    second.iterations, second.updates = (
-        first.iterations + second.iterations,
-        first.updates + second.updates,
-    )
+    second.iterations = first.iterations + second.iterations
+    second.updates = first.updates + second.updates
     return second
 
 

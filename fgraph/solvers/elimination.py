@@ -116,9 +116,7 @@ class Selection(NamedTuple):
     size: Array
     active: Array
     order: Array
-    limit: float = (
-        math.inf
-    )  # on a cluster's entries; past it, buckets split and the answer is rough
+    limit: float = math.inf  # on a cluster's entries; past it, buckets split
 
 
 def everything(plan: ExactPlan) -> Selection:

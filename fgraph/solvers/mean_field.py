@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fgraph._limits import MAX_TABLE
 from fgraph._model import Model
 from fgraph._native.local import Local
 from fgraph._tables import weighted_sum
 from fgraph._types import Array
-from fgraph.errors import FactorGraphError
+from fgraph.errors import TooLargeError
 from fgraph.solvers.base import Answer, Query, Solver, check_stopping_rule, require_task
 from fgraph.solvers.budget import Budget
 from fgraph.solvers.feasibility import best_alone, possible_start
@@ -94,12 +95,10 @@ class Independent:
         self, factors: Array, shape: tuple[int, ...], weights: Array | None
     ) -> Array:
         structure = self.model.structure
-        if math.prod(shape) > 2**30:
-            raise FactorGraphError(f"the full table of factor {factors[0]} is too large to build")
-        first, tables = (
-            structure.state_start[structure.scopes_of(factors)],
-            np.ones((len(factors), 1)),
-        )
+        if math.prod(shape) > MAX_TABLE:
+            raise TooLargeError(f"the full table of factor {factors[0]} is too large to build")
+        first = structure.state_start[structure.scopes_of(factors)]
+        tables = np.ones((len(factors), 1))
         for axis, size in enumerate(shape):
             own = self.q[np.add.outer(first[:, axis], np.arange(size))]
             tables = (tables[:, :, None] * own[:, None]).reshape(len(factors), -1)

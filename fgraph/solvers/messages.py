@@ -1,6 +1,7 @@
 """The messages that belief propagation leaves behind, and what can be read from them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,19 @@ from fgraph.solvers.wavefront import renumbering_of
 _SPARE = 16  # the kernels read whole vectors, so up to this far past the last entry
 
 
-def padded_rows(n_rows: int, size: int, dtype: str) -> Array:
-    return storage.aligned(n_rows * size, _SPARE, dtype).reshape(n_rows, size)
+def padded_rows(n_rows: int, sizes: Sequence[int], dtype: str) -> list[Array]:
+    """An array shaped (n_rows, size) for each size, each starting on a cache line.
+
+    They share one block, which is then most of a call's memory, so glibc keeps it for the next.
+    """
+    starts = [0]
+    for size in sizes:
+        starts.append(starts[-1] + (n_rows * size // _SPARE + 2) * _SPARE)
+    block = storage.aligned(starts.pop(), dtype)
+    return [
+        block[start : start + n_rows * size].reshape(n_rows, size)
+        for start, size in zip(starts, sizes, strict=True)
+    ]
 
 
 class Messages:
@@ -38,12 +50,8 @@ class Messages:
         self.model = model = self.renumbering.apply(given) if self.renumbering else given
         self.layout = layout_of(model.structure)
         self.values, self.tables = node_values(model)
-        # One block is most of a call's memory, and glibc then keeps it for the next call.
         sizes = self.layout.message_size, model.structure.state_start.item(-1)
-        second = (n_rows * sizes[0] // _SPARE + 2) * _SPARE
-        block = storage.aligned(second + n_rows * sizes[1], _SPARE, dtype)
-        self.messages = block[: n_rows * sizes[0]].reshape(n_rows, sizes[0])
-        self.beliefs = block[second:].reshape(n_rows, sizes[1])
+        self.messages, self.beliefs = padded_rows(n_rows, sizes, dtype)
         self.scaled = np.empty(n_rows, bool)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,10 +73,8 @@ class Messages:
         if is_alike and self.messages.dtype == other.messages.dtype:
             return self
         shape = (len(self.messages), other.messages.dtype.name)
-        start, messages = (
-            Messages(other.given, other.renumbering is not None, *shape, 1),
-            self.messages,
-        )
+        start = Messages(other.given, other.renumbering is not None, *shape, 1)
+        messages = self.messages
         if not is_alike:
             edges = np.empty(self.layout.n_edges, np.intp)
             edges[other._edges_in_given_order()] = self._edges_in_given_order()

@@ -97,7 +97,7 @@ def _outputs(query: Query, state: Messages, settings: Settings) -> _Outputs:
     n_rows, n_variables = query.n_rows, len(state.model.structure.n_states)
     n_states = state.beliefs.shape[1]
     return _Outputs(
-        padded_rows(n_rows, n_states, query.dtype) if settings.wants_marginals else None,
+        padded_rows(n_rows, [n_states], query.dtype)[0] if settings.wants_marginals else None,
         np.empty((n_rows, query.n_parts)),
         np.empty((n_rows, 4), np.int64),
         np.empty(n_rows),

@@ -1,0 +1,106 @@
+# Gathers the nodes of a step into tiles, wide or narrow, and sends their messages.
+
+from fgraph.core.types cimport SEND_TO_ALL, SEND_TO_SLOT
+
+cdef enum:
+    LARGEST_WIDE_STATES = 16384  # these three bound the scratch space of a wide tile
+    LARGEST_WIDE_SUFFIXES = 16384
+    LARGEST_LANE_TABLE = 256
+
+
+cdef inline void prefetch_tile(
+    const Run* run, const Tile* tile, const i32* edges, i64 first_edge, i64 count
+) noexcept nogil:
+    """The rows of a tile are read interleaved, which the processor cannot foresee."""
+    cdef const Slot* slot
+    cdef const real* tables = run.log_tables if run.exp_tables == NULL else run.exp_tables
+    cdef const i64* node_start = run.problem.index.node_start + tile.group.first_node
+    cdef i64 axis, lane, index
+    for lane in range(0 if tile.shares_table else count):
+        prefetch_row(tables + node_start[edges[lane] - first_edge], tile.group.n_values)
+    for axis in range(tile.group.arity):
+        slot = &tile.slots[axis]
+        for lane in range(count):
+            index = edges[lane] - first_edge
+            prefetch_row(run.messages + slot.first_message + index * slot.n_states, slot.n_states)
+            if axis != tile.only:
+                prefetch_row(
+                    run.beliefs + run.layout.edge_states[slot.first_edge + index], slot.n_states
+                )
+
+
+cdef inline bint must_be_wide(const Group* group) noexcept nogil:
+    return PARITY <= group.code < CUSTOM
+
+
+cdef inline bint can_be_wide(const Group* group) noexcept nogil:
+    if group.code >= PARITY:
+        return must_be_wide(group)
+    return group.states <= LARGEST_WIDE_STATES and group.suffixes <= LARGEST_WIDE_SUFFIXES
+
+
+cdef inline void aim_tile(Tile* tile, const Layout* layout, i64 slot, int operation) noexcept nogil:
+    cdef i64 axis = layout.slots[slot].axis
+    tile.group = &layout.groups[layout.slots[slot].group]
+    tile.slots = &layout.slots[tile.group.first_slot]
+    tile.only = tile.skipped = -1
+    if operation == SEND_TO_SLOT:
+        tile.only = axis
+    elif operation != SEND_TO_ALL and tile.group.arity == 2:
+        tile.only = 1 - axis
+    elif operation != SEND_TO_ALL:
+        tile.skipped = axis
+
+
+cdef inline void fill_tile(
+    Tile* tile, const Run* run, const i32* edges, i64 first_edge, int count, bint wide
+) noexcept nogil:
+    cdef const i64* node_start = run.problem.index.node_start + tile.group.first_node
+    cdef i64 differs = 0
+    cdef int lane
+    for lane in range(LANES if wide else 1):
+        tile.index[lane] = edges[min(lane, count - 1)] - first_edge
+        tile.table_start[lane] = node_start[tile.index[lane]]
+        differs |= tile.table_start[lane] ^ tile.table_start[0]
+    tile.count, tile.shares_table = count, differs == 0
+
+
+cdef void send(
+    Run* run, int thread, int operation, i64 slot, const i32* edges, i64 n, int purpose
+) noexcept nogil:
+    """Updates the messages of the nodes of `edges`, which all belong to `slot`."""
+    cdef Worker* worker = &run.workers[thread]
+    cdef Tile tile
+    aim_tile(&tile, run.layout, slot, operation)
+    cdef const Group* group = tile.group
+    cdef i64 i = 0, lane, count, first_edge = run.layout.slots[slot].first_edge
+    cdef vec change = splat(0)
+    cdef bint wide
+    cdef double* custom = NULL
+    if group.code == CUSTOM:
+        custom = ask_custom_factor(run, worker, &tile, edges, first_edge, n, purpose != COLLECT)
+        worker.custom = custom
+    while i < n and not should_stop(run, thread, LANES * group.work):
+        count = min(n - i, <i64>LANES)
+        # A narrow update costs a fixed overhead plus its share of the arithmetic.
+        wide = must_be_wide(group) or count > 1 and can_be_wide(group) and (
+            count * (200 * LANES + 2 * group.work) > LANES * group.work
+        )
+        if wide:
+            fill_tile(&tile, run, edges + i, first_edge, count, True)
+            wide = tile.shares_table or group.n_values <= LARGEST_LANE_TABLE or must_be_wide(group)
+        if wide and (run.prefetches and group.states > 4 * group.arity or purpose == PROPOSE):
+            prefetch_tile(run, &tile, edges + i + count, first_edge, min(n - i - count, count))
+        if wide and group.is_binary:
+            change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 2, True))
+        elif wide:
+            change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 0, True))
+        else:
+            for lane in range(count):
+                fill_tile(&tile, run, edges + i + lane, first_edge, 1, False)
+                change = larger(change, send_tile_in_form(run, worker, &tile, purpose, 0, False))
+        i += count
+    free(custom)
+    if purpose != PROPOSE and purpose != BETHE:
+        worker.updates += n * n_targets(&tile)
+        worker.residual = max(worker.residual, <double>max_of_lanes(change))
