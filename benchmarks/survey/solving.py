@@ -193,7 +193,7 @@ WORKLOADS = [
             Contender("fgraph", best_by_fgraph),
             Contender("toulbar2", best_by_toulbar2, ("pytoulbar2",)),
         ],
-        within(0.05),
+        lambda ours, theirs: ours >= theirs - 0.05,
         timeout=20,
     ),
     *case(
