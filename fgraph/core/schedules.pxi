@@ -111,6 +111,15 @@ cdef inline void pass_bundle(
         run_steps(run, thread, run.problem.passes, task, purpose)
 
 
+cdef inline bint bundles_stand_alone(const Run* run) noexcept nogil:
+    """Whether each prepares and finishes its own variables, rather than all threads together.
+
+    Trees that evidence cuts apart read observed variables in other bundles, and a single bundle
+    would leave the other threads idle.
+    """
+    return not run.problem.options.is_cut and run.problem.passes.stage_start[1] > 1
+
+
 cdef void solve_small_trees(void* job, i64 task, int thread) noexcept nogil:
     """Takes one bundle of trees from values to marginals while it is in the cache."""
     cdef Run* run = <Run*>job
@@ -119,9 +128,11 @@ cdef void solve_small_trees(void* job, i64 task, int thread) noexcept nogil:
     cdef const i32* variables = passes.variables + passes.variable_start[task]
     cdef i64 n = passes.variable_start[task + 1] - passes.variable_start[task]
     cdef bint by_pairs = run.takes_pairs and is_thin(passes, task)
+    if not bundles_stand_alone(run):
+        n = 0
     if by_pairs and options.wants_marginals:  # which writes every message before reading it
         prepare_priors(run, thread, variables, n)
-    elif not options.is_cut:
+    else:
         prepare_trees(run, thread, variables, n)
     pass_bundle(run, thread, task, COLLECT, by_pairs)
     if options.semiring == SUM:
@@ -135,14 +146,12 @@ cdef void solve_small_trees(void* job, i64 task, int thread) noexcept nogil:
 cdef void solve_forest(Run* run) noexcept nogil:
     cdef const Options* options = &run.problem.options
     cdef const Program* passes = run.problem.passes
-    cdef i64 n_bundles = passes.stage_start[1], n_small = passes.variable_start[n_bundles]
+    cdef i64 n_bundles = passes.stage_start[1]
+    cdef i64 n_small = passes.variable_start[n_bundles] if bundles_stand_alone(run) else 0
     cdef const i32* large = passes.variables + n_small
     cdef i64 n_large = run.layout.structure.n_variables - n_small
     run.has_zeros = True  # not known until the priors are ready
-    if options.is_cut:  # trees then read observed variables that lie in other bundles
-        pass_over(run, prepare_trees, NULL, run.layout.structure.n_variables)
-    else:
-        pass_over(run, prepare_trees, large, n_large)
+    pass_over(run, prepare_trees, large, n_large)
     cdef bint prefetches = run.prefetches
     run.prefetches, run.takes_pairs = False, not options.is_cut and takes_pairs(run)
     run_tasks(run, solve_small_trees, n_bundles)
