@@ -53,8 +53,8 @@ class Model(Part, ABC):
 
     @property
     def n_features(self) -> int:
-        """The columns of the scenes that it has learnt from."""
-        raise NotImplementedError
+        """The columns that it has learnt from. Optional: only built-in models are asked."""
+        raise AttributeError(f"{type(self).__name__} does not say how many features it takes")
 
     def fit_with_pixels(
         self,
