@@ -59,6 +59,7 @@ def marginals(
     assert answer.marginals is not None
     return Marginals(
         log_z=per_part(model, answer.value),
+        standard_error=per_part(model, answer.error_of_value()),
         exact=per_row(model, answer.exact),
         _solved=per_row(model, answer.marginals),
         _asked=query.asked,
@@ -74,6 +75,7 @@ def log_partition(graph: FactorGraph, **options: Unpack[Options]) -> LogPartitio
     model = query.model
     return LogPartition(
         log_z=per_part(model, answer.value),
+        standard_error=per_part(model, answer.error_of_value()),
         lower_bound=per_part(model, answer.lower_bound),
         upper_bound=per_part(model, answer.upper_bound),
         exact=per_row(model, answer.exact),

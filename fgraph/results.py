@@ -1,7 +1,7 @@
 """What the inference calls return.
 
 A batch puts a leading row axis on every array and number here. A union gives `log_z`, `log_score`,
-their bounds and `optimal` a last axis over its parts.
+their bounds, `standard_error` and `optimal` a last axis over its parts.
 """
 
 import itertools
@@ -96,9 +96,13 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LogPartition(Result):
-    """The natural log of Z. Unless `exact`, only the bounds are guaranteed."""
+    """The natural log of Z. Unless `exact`, only the bounds are guaranteed.
+
+    `standard_error` is that of `log_z`: 0 if it is exact, and infinite if it is unknown.
+    """
 
     log_z: Any
+    standard_error: Any
     lower_bound: Any
     upper_bound: Any
     exact: Any
@@ -188,9 +192,13 @@ class Joint(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Marginals(Result):
-    """The distribution of each variable and factor, and the natural log of Z."""
+    """The distribution of each variable and factor, and the natural log of Z.
+
+    `standard_error` is that of `log_z`: 0 if it is exact, and infinite if it is unknown.
+    """
 
     log_z: Any
+    standard_error: Any
     exact: Any
     _asked: Array | None = field(repr=False)  # bool per variable; None for all
     _pins: Pins | None = field(repr=False)

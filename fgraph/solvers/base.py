@@ -164,6 +164,7 @@ class Answer:
     state: what serves `r.factor` and a later `init=`.
     warning: text that the user gets as a `ConvergenceWarning`.
     optimal: bools shaped like `value`, or None to let the bounds decide.
+    standard_error: of an estimate of log Z, shaped like `value`, or None if the solver has none.
     pins: the engine's own record of the observed variables that it reduced to one state.
     """
 
@@ -183,7 +184,13 @@ class Answer:
     state: State = NO_STATE
     warning: str | None = None
     optimal: Array | None = None
+    standard_error: Array | None = None
     pins: Pins | None = None
+
+    def error_of_value(self) -> Array:
+        """The standard error of each of `value`: 0 if it is exact, and infinite if unknown."""
+        error = math.inf if self.standard_error is None else self.standard_error
+        return np.where(self.exact[:, None] | (self.lower_bound == self.upper_bound), 0.0, error)
 
     def is_optimal(self) -> Array:
         """Whether each of `value` is proven to be the highest score."""

@@ -271,6 +271,7 @@ def _honest(answer: Answer, query: Query, sound_total: float) -> Answer:
     if is_rounded.any():
         error = 16 * sys.float_info.epsilon * np.where(is_rounded, np.abs(answer.value), 0)
         is_cut_short = is_rounded & (np.abs(answer.value) > WIDEST_GAP / 2)
+        answer.standard_error = np.where(is_cut_short, np.inf, answer.error_of_value() + error)
         answer.lower_bound = np.where(is_cut_short, -np.inf, answer.lower_bound - error)
         answer.upper_bound = answer.upper_bound + error
         answer.exact = answer.exact & ~is_rounded.any(axis=1)

@@ -66,6 +66,9 @@ def _joined(query: Query, found: list[Answer], firsts: Array) -> Answer:
         culprit=numbers("culprit").max(axis=1),
         warning=next((answer.warning for answer in found if answer.warning), None),
     )
+    if any(own.standard_error is not None for own in found):
+        errors = np.concatenate([own.error_of_value() for own in found], axis=1)
+        answer.standard_error = errors.reshape(answer.value.shape)
     if query.task == "marginals":
         answer.marginals = arrays("marginals", structure.state_start[-1]).astype(query.dtype)
         factor_start = structure.parts.factor_start[firsts] if structure.parts else firsts
