@@ -1,6 +1,8 @@
 """Work on one image at a time, spread by joblib over threads or whatever backend is active."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +15,12 @@ from vision.errors import VisionError
 
 T = TypeVar("T")
 Title = str | Literal[False]  # of a progress bar, if there is one
+
+
+class cached_property(functools.cached_property[T]):
+    """Python 3.11's has one lock for all instances, so threads would label one image at a time."""
+
+    lock = property(lambda self: nullcontext(), lambda self, lock: None)
 
 
 class Item(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from joblib import parallel_config
@@ -14,7 +13,7 @@ from vision._pipeline.intensities import Reading
 from vision._pipeline.scales import Scale
 from vision._pipeline.sources import Window, shape_of, whole
 from vision._types import Array
-from vision.jobs import for_each, n_threads
+from vision.jobs import cached_property, for_each, n_threads
 from vision.models import Model, Scene
 from vision.patches import Patches
 from vision.patches.enlarging import enlarged_labels, likeliest

@@ -1,5 +1,6 @@
 """Mosaics, enlargements and large training images."""
 
+import threading
 from pathlib import Path
 
 import cv2
@@ -192,3 +193,17 @@ def test_a_model_of_format_version_1_shrinks_unless_it_is_told_the_scale():
 def test_bad_scales_are_refused(model, scale):
     with pytest.raises(vision.VisionError, match="scale"):
         model.predict([cells(0)[0]], scale=scale)
+
+
+@pytest.mark.parametrize("step", ["divide", "predict_pixels"])
+def test_two_images_are_labelled_at_the_same_time(model, monkeypatch, step):
+    kind = SLIC if step == "divide" else NeuralCRF
+    both, method = threading.Barrier(2, timeout=20), getattr(kind, step)
+
+    def meeting(*arguments):
+        both.wait()
+        return method(*arguments)
+
+    monkeypatch.setattr(kind, step, meeting)
+    monkeypatch.setattr(model, "n_jobs", 2)
+    assert len(model.predict([cells(5)[0], cells(6)[0]], scale=1)) == 2
