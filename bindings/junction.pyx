@@ -61,6 +61,11 @@ cdef class ClusterPasses:
             solve_all_rows(&self.crew)
         self.caller.finish()
 
+    @property
+    def messages(self):
+        """The address of the log messages, which a run for assignments keeps by `kept_at`."""
+        return <size_t>self.crew.passes.messages
+
     def complete(self, states, regrets):
         """Gives the variables whose state is -1 their best ones."""
         choose_best(self.crew.passes, 0, 0, ints(states), doubles(regrets))
