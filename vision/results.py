@@ -17,6 +17,7 @@ from vision._pipeline.labelling import Labelling, Mosaic
 from vision._types import Array
 from vision.datasets import Images, Legend
 from vision.datasets.values import is_colour
+from vision.output.measurements import Meter, Table, write_tables
 from vision.picture import MAX_PIXELS
 from vision.resizing import shrunk_shape
 from vision.segmenter import Segmenter
@@ -25,13 +26,20 @@ OVERVIEW_PIXELS = 8_000_000  # of the overlay of an image that is not in memory
 
 
 class Results:
-    """Of `images`, in `folder`."""
+    """Of `images`, in `folder`; and their measurements in the file `measure`, if there is one."""
 
     def __init__(
-        self, model: Segmenter, images: Images, folder: Path, with_probabilities: bool
+        self,
+        model: Segmenter,
+        images: Images,
+        folder: Path,
+        with_probabilities: bool,
+        measure: Path | None = None,
     ) -> None:
         self._model, self._images, self._folder = model, images, folder
         self._with_probabilities, self._legend = with_probabilities, _with_void(model.legend_)
+        self._measure = measure
+        self._tables: dict[Path, list[Table]] = {path: [] for path in images.paths}
         self._is_stopped = False
         self._stacks: dict[Path, list[int]] = {}
         for i, (path, index) in enumerate(zip(images.paths, images.slices, strict=True)):
@@ -58,6 +66,8 @@ class Results:
                 self._is_stopped = True
         for path, indices in self._stacks.items():
             self._write_stack(path, self._images[indices])
+        if self._measure:
+            write_tables(self._measure, [table for own in self._tables.values() for table in own])
 
     def _write_picture(self, found: Labelling) -> None:
         image, source = Path(found.name), found.reading.source
@@ -69,7 +79,7 @@ class Results:
             ((np.arange(n) + 0.5) * side / n).astype(int)
             for n, side in zip(small, source.shape, strict=True)
         )
-        shown = []
+        shown, meter = [], self._meter(image, source.shape)
 
         def bands() -> Iterator[tuple[Array, Array | None]]:
             top = 0
@@ -78,10 +88,13 @@ class Results:
                     raise KeyboardInterrupt
                 own = rows[(top <= rows) & (rows < top + len(labels))] - top
                 shown.append(labels if is_read else labels[np.ix_(own, columns)])
+                if meter:
+                    meter.add(labels, source.pixels[top : top + len(labels)])
                 top += len(labels)
                 yield labels, probabilities
 
         self._write_bands(image, source.shape, bands())
+        self._keep(meter, image)
         pixels, labels = source.pixels if is_read else source.read(small)[0], np.concatenate(shown)
         if not is_read and labels.min() < 0:
             pixels = np.where(labels[..., None] < 0, np.float32("nan"), pixels)
@@ -90,24 +103,42 @@ class Results:
     def _write_stack(self, path: Path, slices: Images) -> None:
         """The overlay shows the middle slice."""
         choices: dict[str | None, None] = {}
-        shown = []
+        header, shown = read_header(path).settled(as_stack=True), []
+        depth = header.depth
+        shape = (depth, *header.shape) if depth > 1 else header.shape
 
-        def work(found: Labelling) -> tuple[Array, Array | None]:
+        def work(found: Labelling) -> tuple[Array, Array | None, Array]:
             choices[_choice(found)] = None
             labels, rows = zip(*found.bands(self._with_probabilities), strict=True)
-            return np.concatenate(labels), np.concatenate(rows) if rows[0] is not None else None
+            probabilities = np.concatenate(rows) if rows[0] is not None else None
+            return np.concatenate(labels), probabilities, found.image
 
         def bands() -> Iterator[tuple[Array, Array | None]]:
-            for index, band in enumerate(self._model.map(work, slices)):
+            for index, (labels, probabilities, pixels) in enumerate(self._model.map(work, slices)):
                 if index == len(slices) // 2:
-                    shown.append(band[0])
-                yield band
+                    shown.append(labels)
+                if index % depth == 0:
+                    meter = self._meter(path, shape)
+                if meter:
+                    meter.add(labels.reshape(-1, *shape[1:]), pixels)
+                if (index + 1) % depth == 0:
+                    self._keep(meter, path, index // depth if depth < len(slices) else None)
+                yield labels, probabilities
 
-        shape = read_header(path).settled(as_stack=True).shape
-        self._write_bands(path, (len(slices), *shape), bands())
+        self._write_bands(path, (len(slices), *header.shape), bands())
         self._write_overlay(path, slices[len(slices) // 2], shown[0])
         for choice in filter(None, choices):
             _say(path, choice)
+
+    def _meter(self, image: Path, shape: tuple[int, ...]) -> Meter | None:
+        if not self._measure:
+            return None
+        x, y, z, _ = read_header(image).upright_spacing
+        return Meter(shape, self._legend, (z, y, x)[-len(shape) :])
+
+    def _keep(self, meter: Meter | None, image: Path, frame: int | None = None) -> None:
+        where = {"image": str(image)} | ({} if frame is None else {"frame": frame})
+        self._tables[image] += [where | table for table in meter.tables()] if meter else []
 
     def _write_bands(
         self, image: Path, shape: tuple[int, ...], bands: Iterable[tuple[Array, Array | None]]

@@ -22,7 +22,7 @@ def open_photograph(path: FilePath, file: IO[bytes]) -> Opened:
     # A JPEG's further pictures are previews and depth maps.
     n_frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     sizes = n_frames, image.height, image.width
-    header = Header(sizes, "ZYX", exif.get(ExifTags.Base.Orientation, 1))
+    header = Header(sizes, "ZYX", exif.get(ExifTags.Base.Orientation, 1), is_movie=True)
 
     def decode(_: Header, index: int) -> Raster:
         if image.format in ("AVIF", "JPEG2000") and n_frames == 1:

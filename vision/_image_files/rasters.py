@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -47,19 +47,30 @@ class Raster(NamedTuple):
         return self.pixels if self.palette is None else looked_up(self.palette, self.pixels)
 
 
+class Spacing(NamedTuple):
+    """The metres between columns, rows and slices, and the seconds between frames, if known."""
+
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+    seconds: float | None = None
+
+
 @dataclass(frozen=True)
 class Header:
     """`axes` has a letter for each of `sizes`: Y, X, C for channels, Z for slices, or ? if unsaid.
 
-    `pixel_size` is in metres. On a map, transparent pixels have no data, as `no_data` has none.
+    On a map, transparent pixels have no data, as `no_data` has none. In a movie, one slice follows
+    another in time.
     """
 
     sizes: tuple[int, ...]
     axes: str = "YX"
     orientation: int = 1
-    pixel_size: float | None = None
+    spacing: Spacing = field(default_factory=Spacing)
     no_data: float | None = None
     is_map: bool = False
+    is_movie: bool = False
 
     def settled(self, as_stack: bool) -> "Header":
         """With unnamed axes as slices, or else with channels on the shorter outer one."""
@@ -78,6 +89,17 @@ class Header:
     @property
     def n_slices(self) -> int:
         return math.prod(self.along("Z"))
+
+    @property
+    def depth(self) -> int:
+        """How many consecutive slices make a volume."""
+        sizes = [1, *(size for size in self.along("Z") if size > 1)]
+        return 1 if self.is_movie else sizes[-1]
+
+    @property
+    def upright_spacing(self) -> Spacing:
+        own = self.spacing
+        return own._replace(x=own.y, y=own.x) if self.orientation in _TRANSPOSED else own
 
     @property
     def n_channels(self) -> int:

@@ -57,7 +57,8 @@ def name_of_slice(path: FilePath, index: int | None) -> str:
 
 def pixel_size(path: FilePath) -> float | None:
     """A pixel's side in metres, if the file states it, as OME, ImageJ and GeoTIFF files do."""
-    return read_header(path).pixel_size
+    x, y, *_ = read_header(path).spacing
+    return math.sqrt(x * y) if x and y else None
 
 
 def read_array(path: FilePath) -> Array:

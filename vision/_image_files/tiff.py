@@ -1,27 +1,21 @@
 """TIFF files: their pages as slices or channels, and what their tags say of the pixels."""
 
 import logging
-import math
 import os
 import time
 from functools import lru_cache, partial
 from typing import IO, Any, NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 
 from vision._image_files.photographs import open_photograph
 from vision._image_files.rasters import Header, Opened, Raster
+from vision._image_files.spacing import spacing_of
 from vision._types import Array, FilePath
 from vision.errors import VisionError
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3  # photometric interpretations
 _OTHER_COLOURS = (5, 6, 8)  # CMYK, YCbCr and L*a*b*
-_METRES = {
-    "å": 1e-10, "nm": 1e-9, "um": 1e-6, "μm": 1e-6, "\\u00b5m": 1e-6, "micron": 1e-6,
-    "microns": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1, "meter": 1, "km": 1e3,
-}  # fmt: skip
-_PRINT_DPI = (1, 72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)  # say nothing
 
 # tifffile complains of common values, such as the least float32. That tag is parsed here.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
@@ -76,9 +70,10 @@ def _plan(path: str, *version: int, **flags: Any) -> _Plan:
             sizes,
             axes,
             page.tags.valueof("Orientation", 1),
-            _pixel_size(tiff, page),
+            spacing_of(tiff, page),
             float(no_data) if no_data else None,
             page.is_geotiff or bool(mask),
+            is_movie=first.axes.rstrip("CSEYX")[-1:] not in "ZIQ",
         )
         if len(chosen) == 1 and first.size > page.size and first.dataoffset:
             return _Plan(header, [page.index], first.dataoffset)
@@ -136,29 +131,3 @@ def _decode(path: FilePath, file: IO[bytes], plan: _Plan, header: Header, index:
 
 def claims_alpha(page: Any, n_channels: int) -> bool:
     return page.extrasamples in ((1,), (2,)) and n_channels in (2, 4)
-
-
-def _pixel_size(tiff: Any, page: Any) -> float | None:
-    """The side in metres of a square of a pixel's area."""
-    size, geo = 0.0, page.geotiff_tags or {}
-    if "ModelPixelScale" in geo or "ModelTransformation" in geo:
-        matrix = np.array(geo.get("ModelTransformation") or np.diag(geo["ModelPixelScale"]))
-        size = math.sqrt(abs(np.linalg.det(matrix[:2, :2])))
-        if geo.get("GTModelTypeGeoKey") == 2:  # degrees, of which those of longitude shrink
-            latitude = np.ravel(geo["ModelTiepoint"])[4] if len(matrix) < 4 else matrix[1, 3]
-            size *= 111_320 * math.sqrt(abs(math.cos(math.radians(latitude))))
-        elif geo.get("ProjLinearUnitsGeoKey") in (9002, 9003):  # feet
-            size *= 0.3048
-    elif tiff.is_ome:
-        ome: Any = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        ome = {} if ome is None else ome.attrib
-        size = math.prod(
-            float(ome.get(key, 0)) * _METRES.get(ome.get(f"{key}Unit", "µm").casefold(), 0)
-            for key in ("PhysicalSizeX", "PhysicalSizeY")
-        ) ** 0.5  # fmt: skip
-    elif "XResolution" in page.tags and (density := math.prod(page.resolution) ** 0.5):
-        unit = str((tiff.imagej_metadata or {}).get("unit", "")).casefold()
-        size = _METRES.get(unit, {2: 0.0254, 3: 0.01}.get(page.resolutionunit, 0)) / density
-        if size and unit not in _METRES and round(0.0254 / size) in _PRINT_DPI:
-            return None
-    return size if 0 < size < math.inf else None

@@ -20,9 +20,18 @@ def add_commands(commands: Any) -> None:
     segment.add_argument("images", nargs="+", metavar="IMAGE", help="files or folders")
     segment.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     segment.add_argument("--probabilities", action="store_true", help="also write them, as .npy")
+    segment.add_argument(
+        "--measure", type=_table, metavar="FILE.csv", help="the size of each class and each object"
+    )
     add_scale_argument(segment)
     add_work_arguments(segment)
     segment.set_defaults(run=_segment)
+
+
+def _table(name: str) -> Path:
+    if not name.lower().endswith(".csv"):
+        raise argparse.ArgumentTypeError(f"{name}: a table is written as .csv")
+    return Path(name)
 
 
 def _segment(args: argparse.Namespace) -> None:
@@ -30,8 +39,9 @@ def _segment(args: argparse.Namespace) -> None:
 
     model = load_segmenter(args)
     images = vision.datasets.Images.of(args.images, len(model.front_end_.intensities_.low))
-    results = Results(model, images, args.output, args.probabilities)
+    results = Results(model, images, args.output, args.probabilities, args.measure)
     files = [path for path, index in zip(images.paths, images.slices, strict=True) if not index]
     outputs_in(args.output, files, ["_overlay.jpg", "_probabilities.npy"][: 1 + args.probabilities])
     check_outputs([path for file in files for path in results.paths_of(file)], files)
+    check_outputs(filter(None, [args.measure]))
     results.write()

@@ -2,6 +2,7 @@
 
 from vision import _extra  # noqa: F401
 from vision.output.files import write_array, write_image, write_labels
+from vision.output.measurements import measure
 from vision.output.overlays import overlay
 from vision.output.scores import Scores, confusion
 from vision.output.tags import TagScores, plot_evidence
@@ -10,6 +11,7 @@ __all__ = [
     "Scores",
     "TagScores",
     "confusion",
+    "measure",
     "overlay",
     "plot_evidence",
     "write_array",

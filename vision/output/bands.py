@@ -12,6 +12,9 @@ import numpy as np
 import tifffile
 
 from fgraph.io.files import write_bytes
+from vision._image_files.rasters import Header
+from vision._image_files.reading import read_header
+from vision._image_files.spacing import length_unit
 from vision._types import Array, FilePath
 from vision.datasets import Legend
 from vision.output.files import stored_labels
@@ -28,26 +31,32 @@ def write_tiff_labels(
     """Class indices, in the numbers and palette of `write_labels`.
 
     A stack's `bands` are its slices; one image is written in tiles. If `like` is a GeoTIFF, the
-    labels lie at the same place. The legend must have a value for unlabelled pixels.
+    labels lie at the same place; if it is a stack, they have its spacing and its frames. The legend
+    must have a value for unlabelled pixels.
     """
     table, palette = stored_labels(path, legend, has_void=True)
     stored, is_stack = (table.take(band, axis=0) for band in bands), len(shape) == 3
     tags = _geo_tags(like)
     if tags and table.ndim == 1:
         tags.append((_NO_DATA_TAG, "s", 0, str(table[-1]), True))
+    layout: dict[str, Any] = {
+        "shape": (*shape, *table.shape[1:]),
+        "bigtiff": np.prod(shape) * table[0].nbytes > _LARGEST_CLASSIC,
+        "metadata": {"axes": "YX" + "S" * (table.ndim - 1)},
+    }
+    if is_stack:
+        layout = _as_imagej_stack(read_header(like).settled(as_stack=True), table.shape[1:])
     tifffile.imwrite(
         buffer := io.BytesIO(),
         stored if is_stack else _tiles(stored),
-        shape=(*shape, *table.shape[1:]),
         dtype=table.dtype,
-        bigtiff=np.prod(shape) * table[0].nbytes > _LARGEST_CLASSIC,
         photometric="rgb" if table.ndim == 2 else "minisblack" if palette is None else "palette",
         colormap=None if palette is None else palette.T * np.uint16(257),
         tile=None if is_stack else (TILE, TILE),
         compression="zlib",
-        metadata={"axes": "ZYX"[-len(shape) :] + "S" * (table.ndim - 1)},
         extratags=tags,
         maxworkers=1,
+        **layout,
     )
     write_bytes(path, buffer.getvalue())
 
@@ -61,6 +70,21 @@ def array_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[Any],
             np.lib.format.write_array_header_1_0(file, header)
             yield lambda rows: file.write(np.ascontiguousarray(rows, "<f4").data)
         os.replace(file.name, path)
+
+
+def _as_imagej_stack(like: Header, samples: tuple[int, ...]) -> dict[str, Any]:
+    """Options for tifffile. Most programs that show stacks read this form of their spacing."""
+    x, y, z, seconds = like.upright_spacing
+    said: dict[str, Any] = {"axes": "TZYX" + "S" * len(samples)}
+    shape = like.n_slices // like.depth, like.depth, *like.shape, *samples
+    options = {"imagej": True, "shape": shape, "metadata": said}
+    if seconds:
+        said["finterval"] = seconds
+    if x and y:
+        said["unit"], per_metre = length_unit(x)
+        said |= {"spacing": float(f"{z * per_metre:.12g}")} if z else {}
+        options["resolution"] = 1 / (x * per_metre), 1 / (y * per_metre)
+    return options
 
 
 def _tiles(bands: Iterable[Array]) -> Iterator[Array]:

@@ -1,0 +1,85 @@
+"""The tables that `segment` writes, and the spacing of its stacks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import vision
+from tests.support.scenes import scene, scenes
+from tests.vision.cli.test_large_files import GEOTIFF, segment
+from vision.descriptors import ColourAndArea
+from vision.models import PatchCRF
+from vision.patches import SLIC
+
+pytestmark = pytest.mark.end_to_end
+IMAGE = scene(8, classes=(0, 2))[0].clip(1)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    images, masks = scenes(4, classes=(0, 2))
+    parts = "acmst", SLIC(60), [ColourAndArea()]
+    model = vision.Segmenter(*parts, model=PatchCRF(1), legend=["=forêt()", "cell"])
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    model.fit(images, [np.uint8(mask > 0) for mask in masks]).save(path)
+    return path
+
+
+def measured(model, image, *options):
+    assert segment(model, image, "--measure", str(image.parent / "out/a.csv"), *options) == 0
+    return pd.read_csv(image.parent / "out/a.csv")
+
+
+def test_a_picture_is_measured_in_pixels_and_names_stay_text(model, tmp_path):
+    Image.fromarray(IMAGE).save(tmp_path / "a.png")
+    table, labels = (
+        measured(model, tmp_path / "a.png"),
+        np.array(Image.open(tmp_path / "out/a.png")),
+    )
+    classes = table[table.kind == "class"].set_index("class")
+    assert classes.area.to_dict() == {"'=forêt()": (labels == 0).sum(), "cell": labels.sum()}
+    assert table[table.kind == "object"].area.sum() == labels.size and {*table.unit} == {"pixel"}
+    assert_allclose(classes.mean_2["cell"], IMAGE[labels == 1, 1].mean())
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_map_is_measured_in_metres_without_its_gaps(model, tmp_path, monkeypatch, is_large):
+    monkeypatch.setattr("vision._image_files.windows.LARGE", 4000 if is_large else 10**6)
+    image = IMAGE.copy()
+    image[:9] = 0
+    tifffile.imwrite(tmp_path / "a.tif", image, tile=(32, 32), extratags=GEOTIFF)
+    table = measured(model, tmp_path / "a.tif", "--scale", "1")
+    assert {*table.unit} == {"m"} and table.filter(like="mean").notna().all(axis=None)
+    assert_allclose(table.groupby("kind").area.sum(), image[9:, :, 0].size / 4)
+
+
+IMAGEJ = {"imagej": True, "resolution": (0.004, 0.002)}, {"unit": "nm", "spacing": 3000}
+OME = {"ome": True}, {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 3}
+
+
+@pytest.mark.parametrize(
+    ("form", "axes", "sizes"),
+    [(IMAGEJ, "Z", [3]), (OME, "Z", [3]), (IMAGEJ, "T", [2]), (OME, "TZ", [2, 2])],
+)
+def test_a_stack_keeps_its_spacing_and_frames(model, tmp_path, form, axes, sizes):
+    said = form[1] | {"axes": axes + "YXS", "TimeIncrement" if form is OME else "finterval": 7}
+    stack = np.broadcast_to(IMAGE, (*sizes, *IMAGE.shape))
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="rgb", metadata=said, **form[0])
+    table = measured(model, tmp_path / "a.tif")
+    with tifffile.TiffFile(tmp_path / "out/a.tif") as tiff:
+        said = tiff.imagej_metadata
+        assert (tiff.series[0].axes, tiff.pages.first.resolution) == (axes + "YX", (4, 2))
+        assert (said["unit"], said["spacing"], said["finterval"]) == ("um", 3, 7)
+    sizes = table[table.kind == "object"]["volume" if "Z" in axes else "area"]
+    assert_allclose(sizes.sum(), stack[..., 0].size * 0.125 * (3 if "Z" in axes else 1))
+    assert {*table.get("frame", [])} == ({0, 1} if "T" in axes else set())
+
+
+def test_a_table_replaces_no_other_kind_of_file(model, tmp_path, capsys):
+    Image.fromarray(IMAGE).save(tmp_path / "a.png")
+    with pytest.raises(SystemExit):
+        segment(model, tmp_path / "a.png", "--measure", str(model))
+    assert "written as .csv" in capsys.readouterr().err
