@@ -9,6 +9,7 @@ SURVEY = "passing solving building files fitting pictures models"
 MODULES = [
     *(f"benchmarks.workloads.{name}" for name in HEADLINE.split()),
     "benchmarks.workloads.constraints",
+    "benchmarks.workloads.em",
     "benchmarks.workloads.maxcut",
     "benchmarks.workloads.proofs",
     "benchmarks.workloads.costs",

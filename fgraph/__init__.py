@@ -30,6 +30,9 @@ from fgraph.graph.factor_graph import FactorGraph
 
 # What builds a graph is imported above, and the rest when it is first used.
 _DEFERRED = {
+    "filtering": ("Filter",),
+    "graph.dynamic": ("unroll",),
+    "information": ("Information", "mutual_information"),
     "inference": (
         "joint",
         "k_best",
@@ -65,6 +68,8 @@ _DEFERRED = {
 }
 
 if TYPE_CHECKING:
+    from fgraph.filtering import Filter
+    from fgraph.graph.dynamic import unroll
     from fgraph.inference import (
         joint,
         k_best,
@@ -74,6 +79,7 @@ if TYPE_CHECKING:
         most_probable,
         sample,
     )
+    from fgraph.information import Information, mutual_information
     from fgraph.interop.networkx import from_networkx, to_networkx
     from fgraph.interop.pgmpy import from_pgmpy, to_pgmpy
     from fgraph.io import read, read_evidence, write, write_evidence
@@ -126,8 +132,10 @@ __all__ = [
     "Expansion",
     "FactorGraph",
     "FactorGraphError",
+    "Filter",
     "FormatError",
     "Gibbs",
+    "Information",
     "JoinGraph",
     "Joint",
     "JunctionTree",
@@ -161,12 +169,14 @@ __all__ = [
     "marginal_map",
     "marginals",
     "most_probable",
+    "mutual_information",
     "read",
     "read_evidence",
     "sample",
     "to_networkx",
     "to_pgmpy",
     "union",
+    "unroll",
     "write",
     "write_evidence",
 ]

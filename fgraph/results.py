@@ -232,6 +232,17 @@ class Marginals(Result):
             if self._asked is None or self._asked[v]
         }
 
+    def _repr_svg_(self) -> str | None:
+        from fgraph.graph.picture import picture
+
+        return picture(
+            self._model,
+            lambda v: self[np.array(v)] if self._asked is None or self._asked[v] else None,
+        )
+
+    def _repr_html_(self) -> str:
+        return (self._repr_svg_() or "") + super()._repr_html_()
+
     def factor(self, factors: Any) -> Array:
         """The joint marginals of factors of one shape, shaped `factors.shape + table shape`."""
         return self._factor_marginals(factors, None)

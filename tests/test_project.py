@@ -35,6 +35,12 @@ def test_diagnosis_example(monkeypatch):
     assert diagnoses.iloc[-1].tolist() == pytest.approx([0.10, 0.03, 0.08])
 
 
+def test_network_example_tells_seeing_from_doing(monkeypatch):
+    found = run_example("network.py", monkeypatch=monkeypatch)
+    assert found["seen"] == pytest.approx([0.3, 0.5], abs=0.03)
+    assert found["done"] == pytest.approx([0.5, 0.3], abs=0.03)
+
+
 def test_hmm_example_recovers_its_parameters(monkeypatch):
     found = run_example("hmm.py", monkeypatch=monkeypatch)
     assert found["transition"] == pytest.approx(found["TRUE_TRANSITION"], abs=0.03)

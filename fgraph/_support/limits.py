@@ -10,6 +10,7 @@ MAX_COUNTING_STATES = 2**22  # variables times counts, in one cardinality factor
 MAX_DIFFERENT_EDGES = 2**21  # in the diagram of one AllDifferent; past it, sums are approximate
 MAX_SUM_EDGES = 2**24  # partial sums times states, in one Linear whose sums must be listed
 MAX_WEIGHT_BITS = 900  # of Linear's numbers, once they are whole; their sums still fit a float
+MAX_NETWORK_ENTRIES = 2**26  # of the tables that are made from arcs, or for an HMM
 MAX_WEIGHTS = 2**27  # of a CRF; L-BFGS keeps some 45 copies
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import fgraph as fg
-from fgraph.cli import draw, info, solve
+from fgraph.cli import draw, fit, info, solve
 from fgraph.commands import Parser
 
 
@@ -17,6 +17,7 @@ def _parser() -> Parser:
     parser.set_defaults(blame="model")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     solve.add_arguments(commands.add_parser("solve", help="answer a question about a model"))
+    fit.add_arguments(commands.add_parser("fit", help="learn a Bayesian network's tables"))
     info.add_arguments(commands.add_parser("info", help="describe a model"))
     draw.add_arguments(commands.add_parser("draw", help="draw a model"))
     convert = commands.add_parser("convert", help="write a model in another format")

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import fgraph as fg
@@ -33,7 +34,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _OTHER_FORMATS = (
     ".xlsx .xls .ods .parquet .feather .h5 .mat .npy .npz .pkl .pickle .yaml .yml .toml .jsonl "
     ".html .xml .png .jpg .svg .pdf .dot .bif .xmlbif .bifxml .net .fg .alist .zip "
-    ".wcsp .cfn .cnf .wcnf"
+    ".xdsl .wcsp .cfn .cnf .wcnf"
 )
 
 
@@ -48,6 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         help="names, or else ids and state indices",
+    )
+    parser.add_argument("--rows", metavar="FILE", help="a CSV file with a case on each line")
+    parser.add_argument(
+        "--keep",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="with --rows: columns, such as ids, that are copied to the result and are no evidence",
+    )
+    add_missing_argument(parser)
+    parser.add_argument(
+        "--allow-impossible",
+        action="store_true",
+        help="with --rows: leave the answers to an impossible case empty",
     )
     parser.add_argument(
         "--task",
@@ -79,6 +95,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
+def add_missing_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--missing",
+        metavar="TEXT",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="what stands for a gap in the rows, as an empty cell does",
+    )
+
+
+def check_spares_inputs(output: str, *sources: str | None) -> None:
+    for source in filter(None, sources):
+        if os.path.isfile(output) and os.path.samefile(source, output):
+            raise fg.FormatError(f"{output}: the result would replace an input; rename it")
+
+
 def run(args: argparse.Namespace) -> None:
     from fgraph.io.evidence import read_query
     from fgraph.solvers.progress_bar import ProgressBar
@@ -86,6 +119,10 @@ def run(args: argparse.Namespace) -> None:
     if (args.task == "mmap") != (args.query is not None):
         raise fg.FormatError("--task mmap and --query FILE go together")
     solver, extension = _solver(args), _checked_extension(args)
+    if args.rows is None and (args.keep or args.missing or args.allow_impossible):
+        raise fg.FormatError("--keep, --missing and --allow-impossible go with --rows FILE")
+    if args.rows is not None and (args.json or (args.output and extension not in _SEPARATORS)):
+        raise fg.FormatError("with --rows, the result is a .csv or .tsv file, or CSV on stdout")
     graph = _observed(fg.read(args.model), args)
     if not model_of(graph).is_plain:
         raise fg.FactorGraphError("holds a batch or a union; solve it in Python, after fg.read")
@@ -98,9 +135,9 @@ def run(args: argparse.Namespace) -> None:
         if bar:
             bar(progress)
 
-    try:
+    def solved(graph: fg.FactorGraph) -> Any:
         with contextlib.closing(bar) if bar else contextlib.nullcontext():
-            result = getattr(fg, _TASKS[args.task])(
+            return getattr(fg, _TASKS[args.task])(
                 graph,
                 *asked,
                 solver=solver,
@@ -108,12 +145,39 @@ def run(args: argparse.Namespace) -> None:
                 threads=args.threads,
                 progress=follow if args.task in ("map", "mmap") else bar,
             )
+
+    if args.rows is not None:
+        return _solve_rows(graph, solved, args, _SEPARATORS.get(extension, ","))
+    try:
+        result = solved(graph)
     except KeyboardInterrupt:
         if best is not None:
             print("fgraph: interrupted; this is the best assignment so far", file=sys.stderr)
             _write(best, args, extension)
         raise
     _write(result, args, extension)
+
+
+def _solve_rows(
+    graph: fg.FactorGraph,
+    solved: Callable[[fg.FactorGraph], Any],
+    args: argparse.Namespace,
+    separator: str,
+) -> None:
+    from fgraph.cli import rows
+    from fgraph.io.cases import read_cases
+
+    cases = read_cases(args.rows)
+    with cases.blamed():
+        batch = graph.condition_rows(
+            rows.evidence_in(cases, graph, args.keep, "--keep", args.missing),
+            on_impossible="nan" if args.allow_impossible else "raise",
+        )
+        text = rows.as_csv(solved(batch), cases, args, separator)
+    if args.output is None:
+        sys.stdout.write(text)
+    else:
+        write_bytes(args.output, text.encode())
 
 
 def _write(result: Any, args: argparse.Namespace, extension: str) -> None:
@@ -139,9 +203,7 @@ def _checked_extension(args: argparse.Namespace) -> str:
             ".json" if args.json else ".json, .csv, .tsv, or .MAR, .MPE, .MMAP or .PR for UAI text"
         )
         raise fg.FormatError(f"{args.output}: the result's name should end in {choice}")
-    for source in filter(None, (args.model, args.evidence, args.query)):
-        if os.path.isfile(args.output) and os.path.samefile(source, args.output):
-            raise fg.FormatError(f"{args.output}: the result would replace an input; rename it")
+    check_spares_inputs(args.output, args.model, args.evidence, args.query, args.rows)
     return extension
 
 

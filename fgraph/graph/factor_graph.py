@@ -1,7 +1,7 @@
 """The factor graph that users build."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from fgraph.factors.kinds import DISTANCES, LOOKED_UP, Code
 from fgraph.graph import evidence as _evidence
 from fgraph.graph.builder import EMPTY, Builder
 from fgraph.graph.labels import aligned, check_configurations, check_counts
+from fgraph.graph.likelihoods import with_likelihoods
 from fgraph.graph.model import Model, Structure, stacked
 from fgraph.graph.names import Names, checked_ids
 from fgraph.graph.observed import with_mask
@@ -178,22 +179,51 @@ class FactorGraph:
 
     @within_memory
     def condition(
-        self, evidence: Evidence | Variables, *, states: Any = None, allowed: Any = None
+        self,
+        evidence: Evidence | Variables | None = None,
+        *,
+        states: Any = None,
+        allowed: Any = None,
+        likelihoods: Any = None,
     ) -> "FactorGraph":
         """The graph given evidence, which intersects with any that it has.
 
         Pass a mapping from variables to a state or a `set` of states. In bulk, pass variables with
         `states=` (indices, -1 for latent) or `allowed=` (booleans, with a last axis over states).
         Nothing is renormalised: log Z falls by the log-probability of the evidence.
+
+        likelihoods: soft evidence, which is the chance of what was seen given each state. They are
+            shaped like `allowed`, and a further leading axis makes a batch. Without variables,
+            pass a mapping from variables to their likelihoods. They become new unary factors.
         """
-        model = self._model
+        model: Model = self._model
+        given: Any = evidence
+        if likelihoods is not None and (given is None or hasattr(given, "keys")):
+            if not isinstance(likelihoods, Mapping):
+                raise FactorGraphError("without a list of variables, likelihoods must be a mapping")
+            pairs = [(np.asarray(self._names.id(v)), own) for v, own in likelihoods.items()]
+            model, given = with_likelihoods(model, pairs), {} if given is None else given
+        elif likelihoods is not None:
+            model = with_likelihoods(model, [(self.ids(given), likelihoods)])
+            given = {} if states is allowed is None else given
         if states is None and allowed is None:
-            return from_model(_evidence.conditioned(model, evidence))  # type: ignore[arg-type]
+            return from_model(_evidence.conditioned(model, given))
         if states is not None:
-            model = _evidence.conditioned_on_states(model, self.ids(evidence), states)
+            model = _evidence.conditioned_on_states(model, self.ids(given), states)
         if allowed is not None:
-            model = _evidence.conditioned_on_masks(model, self.ids(evidence), allowed)
+            model = _evidence.conditioned_on_masks(model, self.ids(given), allowed)
         return from_model(model)
+
+    @within_memory
+    def intervene(self, actions: Evidence) -> "FactorGraph":
+        """The Bayesian network in which these variables are set to these states from outside.
+
+        Each loses its parents, so that unlike evidence it says nothing about its causes. All ids
+        stay the same. The graph's evidence stays too, as observed after the intervention.
+        """
+        from fgraph.graph.network import intervened
+
+        return from_model(intervened(self._model, actions))
 
     @within_memory
     def condition_rows(
@@ -265,6 +295,7 @@ class FactorGraph:
 
     def _repr_html_(self) -> str:
         from fgraph._support.html import listing, table
+        from fgraph.graph.picture import picture
 
         structure, names = self._model.structure, self._names
         variables = (
@@ -279,9 +310,11 @@ class FactorGraph:
             )
             for f, kind in enumerate(structure.kind)
         )
-        return table(
-            repr(self)[1:-1], ["variable", "name", "states"], variables, names.count
-        ) + table("", ["factor", "kind", "scope"], factors, self.n_factors)
+        return (
+            (picture(self._model) or "")
+            + table(repr(self)[1:-1], ["variable", "name", "states"], variables, names.count)
+            + table("", ["factor", "kind", "scope"], factors, self.n_factors)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_model, (self._model,)

@@ -10,7 +10,7 @@ from fgraph._support.types import Array
 from fgraph._support.warning import warn
 from fgraph.errors import FactorGraphError
 from fgraph.graph.model import Structure
-from fgraph.graph.values import States
+from fgraph.graph.values import States, in_order, name_of_cell
 
 _DROPPED_BY_READ_CSV = frozenset(
     ["None", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "#N/A", "#NA"]
@@ -25,7 +25,7 @@ def has_columns(table: Any) -> bool:
 
 def table_states(structure: Structure, table: Any) -> tuple[Array, Array]:
     """The columns' variables, and state indices shaped (rows, columns), with -1 for no value."""
-    labelled = _columns(table)
+    labelled = columns_of(table)
     variables = structure.names.column_ids([label for label, _ in labelled])
     columns, doubtful = [], []
     for variable, column in zip(variables, _in_one_order([c for _, c in labelled]), strict=True):
@@ -55,7 +55,7 @@ def row_states(structure: Structure, row: Any) -> tuple[Array, Array]:
     return table_states(structure, [dict(row.items())])
 
 
-def _columns(table: Any) -> list[tuple[Any, Any]]:
+def columns_of(table: Any) -> list[tuple[Any, Any]]:
     if isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
         labels = dict.fromkeys(label for row in table for label in row)
         return [(label, [row.get(label) for row in table]) for label in labels]
@@ -86,8 +86,17 @@ def _in_one_order(columns: list[Any]) -> list[Any]:
     return columns
 
 
-def _column_states(states: States, column: Any) -> Array:
-    """Each distinct value is looked up once."""
+def found_states(column: Any, label: object) -> list[str]:
+    """Names for a column's values: its categories in their order, or else the values, sorted."""
+    categories = getattr(getattr(column, "dtype", None), "categories", None)
+    if categories is not None and hasattr(categories, "__len__") and len(categories):
+        return [name for name in map(name_of_cell, categories) if name.strip()]
+    cells, unnamed = _cells(column, label), States(label, (), 0)
+    distinct = cells[storage.factorize(cells)[1]]
+    return in_order({name_of_cell(cell) for cell in distinct if not unnamed.is_missing(cell)})
+
+
+def _cells(column: Any, label: object) -> Array:
     dtype = getattr(column, "dtype", None)
     if isinstance(column, np.ma.MaskedArray):
         column = column.tolist()
@@ -97,9 +106,15 @@ def _column_states(states: States, column: Any) -> Array:
         column = column.to_pylist()
     cells = np.asarray(column, dtype=None if hasattr(column, "__array__") else object)
     if cells.ndim != 1:
-        raise FactorGraphError(f"the column of variable {states.label!r} must be a list of states")
+        raise FactorGraphError(f"the column of variable {label!r} must be a list of states")
     if cells.dtype.kind not in "biufO":
         cells = np.fromiter(cells, object) if cells.dtype.kind in "Mm" else cells.astype(object)
+    return cells
+
+
+def _column_states(states: States, column: Any) -> Array:
+    """Each distinct value is looked up once."""
+    cells = _cells(column, states.label)
     codes, first_rows = storage.factorize(cells)
     indices = np.full(len(first_rows) + 1, -1, np.int32)
     for code, row in enumerate(first_rows):

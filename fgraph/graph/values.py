@@ -5,7 +5,7 @@ value or interval, or else the same words. An integer is an index only where tha
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -119,6 +119,23 @@ class States:
 
     def _refusal(self, problem: str) -> FactorGraphError:
         return FactorGraphError(f"variable {self.label!r} {problem}")
+
+
+def name_of_cell(value: Any) -> str:
+    """The name of a new state for this value. Integers with gaps come as floats."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """By value if they are all numbers, and else as text."""
+    found = sorted(names)
+    return sorted(found, key=float) if are_numbers(found) else found
+
+
+def are_numbers(names: Iterable[str]) -> bool:
+    return all(map(_ONE_NUMBER.fullmatch, names))
 
 
 def listed(items: Sequence[object]) -> str:

@@ -17,6 +17,7 @@ _MODULES = {
     ".bifxml": "xmlbif",
     ".xml": "xmlbif",
     ".net": "hugin",
+    ".xdsl": "xdsl",
     ".alist": "alist",
     ".npz": "npz",
     ".wcsp": "wcsp",
@@ -35,10 +36,15 @@ def write(graph: FactorGraph, path: FilePath) -> None:
     """Writes a model. An existing file is replaced only once the new one is complete."""
     from fgraph.io.files import write_bytes
 
+    write_bytes(path, writer_of(path)(model_of(graph), path))
+
+
+def writer_of(path: FilePath) -> Any:
+    """Its `encode`. A long job asks for it first, so as not to fail at the very end."""
     module = _format_of(path)
     if not hasattr(module, "encode"):
         raise FormatError(f"{path}: fgraph only reads this format; write a .LG or .npz file")
-    write_bytes(path, module.encode(model_of(graph), path))
+    return module.encode
 
 
 def read_evidence(path: FilePath) -> dict[int, int]:

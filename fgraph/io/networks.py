@@ -13,7 +13,7 @@ from fgraph._support.types import Array, Name
 from fgraph.errors import FormatError
 from fgraph.graph.model import Model, Tables
 from fgraph.graph.names import Names
-from fgraph.io.conditionals import ROUNDING
+from fgraph.graph.network import ROUNDING
 from fgraph.io.plain import Plain
 
 _HALF_A_PERCENT = 0.005 + 1e-12  # how far an entry that is printed with two decimals may be off

@@ -10,7 +10,7 @@ import numpy as np
 
 from fgraph._support.types import Array
 from fgraph.graph.model import Structure, alike
-from fgraph.io.conditionals import ROUNDING
+from fgraph.graph.network import ROUNDING
 from fgraph.io.plain import Plain
 from fgraph.io.tokens import Tokens
 

@@ -27,7 +27,7 @@ _START = """<?xml version='1.0' encoding='utf-8'?>
 
 
 def read(path: FilePath) -> Model:
-    root = _parsed(path)
+    root = parsed(path)
     network = NetworkReader(lambda place, cause: FormatError(f"{path}: {place}: {cause}"))
     found = _children(root).get("NETWORK", [])
     if len(found) != 1:
@@ -55,7 +55,7 @@ def read(path: FilePath) -> Model:
     return network.model("<NETWORK>")
 
 
-def _parsed(path: FilePath) -> Element:
+def parsed(path: FilePath) -> Element:
     source: bytes | str = (data := read_bytes(path).lstrip())
     if not _OWN_ENCODING.match(data):  # an editor changes the encoding, but not its declaration
         text = as_text(data, path).lstrip()

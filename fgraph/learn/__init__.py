@@ -3,16 +3,20 @@
 from fgraph.learn.crf import CRF
 from fgraph.learn.estimator import from_dict, load
 from fgraph.learn.hidden import HiddenCRF
+from fgraph.learn.hmm import HMM
 from fgraph.learn.likelihood import LogLikelihood
+from fgraph.learn.networks import fit_network
 from fgraph.learn.tables import fit_tables
 from fgraph.learn.tags import read_tags, write_tags
 from fgraph.learn.terms import Term
 
 __all__ = [
     "CRF",
+    "HMM",
     "HiddenCRF",
     "LogLikelihood",
     "Term",
+    "fit_network",
     "fit_tables",
     "from_dict",
     "load",
