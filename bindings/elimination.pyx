@@ -11,6 +11,7 @@ include "fgraph/core/exact/minfill.pxi"
 include "fgraph/core/exact/orders.pxi"
 include "fgraph/core/exact/reduction.pxi"
 include "fgraph/core/exact/clusters.pxi"
+include "fgraph/core/exact/implications.pxi"
 
 cdef double INPUTS_PER_ENTRY = 6  # reading this many costs as much as the rest of an entry's work
 
@@ -59,6 +60,45 @@ cdef class Reduced:
         caller.finish()
 
 
+def implications(model, factors, is_possible, is_free):
+    """Rows of two states, numbered among all states, where the first implies the second.
+
+    They come from the common tables of `factors`, and concern the variables that are free.
+    """
+    cdef Structure s
+    cdef Values values
+    cdef IntList found = IntList(NULL, 0, 0)
+    cdef bint out_of_memory = False
+    read_structure(model.structure, &s)
+    read_values(model.values, None, &values)
+    cdef const i64* ids = longs(factors)
+    cdef const u8* possible = flags(is_possible)
+    cdef const u8* free_variables = flags(is_free)
+    cdef i64 i, j, room, most = 0, n = len(factors)
+    for i in range(n):
+        room = 1
+        for j in range(s.scope_start[ids[i]], s.scope_start[ids[i] + 1]):
+            room += s.n_states[s.scope[j]]
+        most = max(most, room * (s.scope_start[ids[i] + 1] - s.scope_start[ids[i]]))
+    scratch = new_ints(most)
+    cdef i32* cells = ints(scratch)
+    with nogil:
+        for i in range(n):
+            list_implications(
+                &s, ids[i], table_at(&values, values.table_of[ids[i]]), possible, free_variables,
+                cells, &found, &out_of_memory,
+            )
+    try:
+        if out_of_memory:
+            raise MemoryError
+        pairs = new_ints(found.size)
+        if found.size:
+            memcpy(ints(pairs), found.items, found.size * sizeof(i32))
+    finally:
+        release(&found)
+    return pairs.reshape(-1, 2)
+
+
 cdef class Orderer:
     """Searches elimination orders for the variables whose `size` is more than 1.
 
@@ -102,15 +142,19 @@ cdef class Orderer:
         if self.z.graph.out_of_memory:
             raise MemoryError
 
-    def by_component(self, double budget, double give_up, double repeats, double seconds):
+    def by_component(
+        self, double budget, double give_up, double repeats, double seconds, double stake=INFINITY
+    ):
         """The variables component by component, where each starts, and each one's cost.
 
         A cost is the clique entries, the separator entries, the largest clique's variables, and 1
-        if the order is complete. An order is abandoned past `give_up` entries.
+        if the order is complete. An order is abandoned past `give_up` entries. The search is no
+        longer than `stake` entries would justify.
         """
         cdef OrderSearch* z = &self.z
         cdef i64 count, n = self.s.n_variables
         z.budget, z.give_up, z.repeats, z.deadline = budget, give_up, repeats, clock() + seconds
+        z.most_stake = stake
         order, starts, costs = new_ints(n), new_longs(n + 1), np.empty((n, 4))
         cdef i32* order_data = ints(order)
         cdef i64* start_data = longs(starts)

@@ -59,6 +59,7 @@ _DEFERRED = {
     "solvers.local.expansion": ("Expansion",),
     "solvers.local.gibbs": ("Gibbs",),
     "solvers.local.local_search": ("LocalSearch",),
+    "solvers.exact.contraction": ("Contraction",),
     "solvers.exact.junction_tree": ("JunctionTree",),
     "solvers.local.mean_field": ("MeanField",),
     "solvers.exact.mini_buckets": ("JoinGraph", "MiniBuckets", "TreeReweighted"),
@@ -94,6 +95,7 @@ if TYPE_CHECKING:
         Trace,
     )
     from fgraph.solvers.branching.branch_and_bound import BranchAndBound
+    from fgraph.solvers.exact.contraction import Contraction
     from fgraph.solvers.exact.junction_tree import JunctionTree
     from fgraph.solvers.exact.mini_buckets import JoinGraph, MiniBuckets, TreeReweighted
     from fgraph.solvers.local.expansion import Expansion
@@ -127,6 +129,7 @@ __all__ = [
     "AtMostOne",
     "BranchAndBound",
     "Cardinality",
+    "Contraction",
     "ConvergenceWarning",
     "CustomFactor",
     "Expansion",

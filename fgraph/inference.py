@@ -12,6 +12,7 @@ init: an earlier result on the same structure, to start from.
 trace: keep the residual against time and updates in the result's `trace`.
 progress: True for a bar on stderr, or a callable that takes a `Progress`.
 on_impossible: "raise", or "nan" to let the other rows of a batch or parts of a union finish.
+client: a `dask.distributed.Client`, whose workers share exact sums on wide graphs.
 """
 
 from typing import Any, Literal, TypedDict, Unpack
@@ -47,6 +48,7 @@ class Options(TypedDict, total=False):
     trace: bool
     progress: bool | ProgressCallback | None
     on_impossible: Literal["raise", "nan"] | None
+    client: Any
 
 
 @within_memory

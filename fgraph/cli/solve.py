@@ -17,6 +17,7 @@ _TASKS = {"mar": "marginals", "map": "most_probable", "mmap": "marginal_map", "p
 _SOLVERS = {
     "auto": "BP",  # only if BP's options are given
     "junction-tree": "JunctionTree",
+    "contraction": "Contraction",
     "bp": "BP",
     "trws": "TRWS",
     "branch-and-bound": "BranchAndBound",

@@ -45,6 +45,7 @@ def ask(
     trace: bool = False,
     progress: bool | ProgressCallback | None = None,
     on_impossible: str | None = None,
+    client: Any = None,
     **unknown: object,
 ) -> tuple[Query, Answer]:
     """Puts the query to `method`, or by default to the solver's `solve`."""
@@ -54,6 +55,8 @@ def ask(
     model = compact_model_of(graph)
     model = model if evidence is None else conditioned(model, evidence)
     _check_options(solver, time_limit, threads)
+    if client is not None and not hasattr(client, "get_executor"):
+        raise FactorGraphError(f"client must be a dask.distributed.Client, not {client!r}")
     if init is not None:
         _check_start(init, model)
     policy = model.on_impossible if on_impossible is None else checked_policy(on_impossible)
@@ -79,6 +82,7 @@ def ask(
             progress if callable(progress) else bar,
             NO_STATE if init is None else init._state,
             asked,
+            client=client,
         )
         incumbent = None
         if query.progress and task in ("most_probable", "marginal_map") and model.is_plain:

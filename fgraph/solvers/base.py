@@ -94,6 +94,7 @@ class Query:
     penalty: if finite, log-potentials beyond half of this stand for the user's huge penalties. An
         assignment that pays none of them beats every one that does.
     on_offer: what `offer` calls, or None if nobody is listening.
+    client: the user's `dask.distributed.Client`, or None.
     """
 
     model: Model
@@ -109,6 +110,7 @@ class Query:
     asked: Array | None = None
     penalty: float = math.inf
     on_offer: Callable[..., None] | None = None
+    client: Any = None
 
     def offer(self, states: Array | None, bound: float = math.inf, *score: float) -> None:
         """Gives later progress reports an assignment, a proven bound on any score, or both.

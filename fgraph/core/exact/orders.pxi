@@ -31,6 +31,7 @@ cdef struct OrderSearch:
     double repeats  # how many times the order will be used
     double budget  # the most clique entries that a use may cost
     double give_up  # an order is abandoned beyond this many
+    double most_stake  # entries; more than these do not lengthen the search
     double deadline
 
 
@@ -154,7 +155,7 @@ cdef Cost search_order(OrderSearch* z, i64 n, i32* order) noexcept nogil:
             best, favourite = cost, heuristic
             for i in range(n if cost.is_complete else 0):
                 order[i] = z.members[z.attempt[i]]
-        stake = min(best.entries, z.budget) * z.repeats
+        stake = min(min(best.entries, z.budget) * z.repeats, z.most_stake)
         if not best.is_complete or best.entries > HOPE * z.budget:
             if tries >= FEWEST_TRIES or n > 3 * thresholds.probe_size:
                 return best

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fgraph._support.types import Array
 from fgraph.errors import TooLargeError
 from fgraph.graph.model import Model
 from fgraph.solvers import costs
-from fgraph.solvers.base import NO_STATE, Answer, Query, State
+from fgraph.solvers.base import NO_STATE, Answer, Query, Solver, State
 from fgraph.solvers.constraints.cliques import cliques_of
 from fgraph.solvers.exact.elimination import (
     Elimination,
@@ -21,13 +22,13 @@ from fgraph.solvers.exact.elimination import (
     Selection,
     everything,
     half_of_memory,
+    states_that_are_left,
 )
 from fgraph.solvers.exact.forest import Forest
 from fgraph.solvers.exact.junction_tree import (
     ExactFactors,
     JunctionTree,
     answer_exactly,
-    draw_exactly,
     plan_for,
 )
 from fgraph.solvers.passing.bp import BP
@@ -41,13 +42,40 @@ if TYPE_CHECKING:
 
 _MOST_LINKS_TRIED = 30_000  # variables, summed over the scopes
 _DEFAULT_ENTRIES = 10**9  # clique entries of one row: a few seconds
+_CHEAP_ENTRIES = 2 * 10**8
+_HOPE = 3e3  # the most that a longer search for an order is expected to gain
 _DEFAULT_MEMORY = 4 * 10**9
 _SECONDS_WORTH_SAVING = 0.03
 _ENTRIES_PER_STATE = 1000  # this much costs no more than iterating would, whatever the size
+_NO_VARIABLES = np.empty(0, np.intp)
+
+_Ask = Callable[[Solver, Query], Answer]
 
 
-class Auto(JunctionTree):
-    """The junction tree within default limits, unless there is a quicker way or it passes them."""
+@dataclasses.dataclass(frozen=True)
+class _Limited(JunctionTree):
+    """The junction tree within default limits. If it `is_cheap`, nothing else is worth a try."""
+
+    is_cheap: bool = False
+
+    def limits(self, query: Query, n_assignments: int = 1) -> Limits:
+        n_rows, seconds = max(query.n_rows, 1), query.seconds_left
+        as_iterating = _ENTRIES_PER_STATE * query.model.structure.state_start.item(-1)
+        entries = max(_DEFAULT_ENTRIES, as_iterating)
+        memory = min(_DEFAULT_MEMORY, half_of_memory())
+        if seconds < math.inf:
+            entries = max(seconds, 0.01) * costs.CLIQUE_ENTRIES_PER_SECOND / n_rows
+            memory = half_of_memory()
+        if self.is_cheap and query.model.is_plain:
+            entries = min(entries, max(_CHEAP_ENTRIES, as_iterating))
+        return Limits(entries, memory, max(seconds, 0) / 4)
+
+
+@dataclasses.dataclass(frozen=True)
+class Auto(_Limited):
+    """The junction tree, unless there is a quicker way or it passes the limits."""
+
+    merges: bool = True  # false once that has been done
 
     def solve(self, query: Query) -> Answer:
         if answer := _under_constraints(query, self.solve):
@@ -64,12 +92,20 @@ class Auto(JunctionTree):
                 return cut
             if (proof := brief_search(query)) and proof.is_complete and proof.states is not None:
                 return proof.answer()
+        limits = _CHEAP.limits(query)
         try:
-            limits = self.limits(query)
             plan = plan_for(query, limits)
-        except TooLargeError:  # a factor that only BP can take
-            return _approximate(query)
-        is_easy = _affordable(plan, limits, query.task != "log_z")
+            is_easy = _affordable(plan, limits, query.task != "log_z")
+        except TooLargeError:  # a factor whose table is too large
+            plan = None
+        if plan is None or not is_easy.all():
+            if answer := self._merged_or_contracted(query, _solve, _NO_VARIABLES):
+                return answer
+            try:
+                limits, plan = _in_full(query, limits, plan)
+            except TooLargeError:  # a factor that only BP can take
+                return _approximate(query)
+            is_easy = _affordable(plan, limits, query.task != "log_z")
         if query.task == "most_probable" and plan.lowered.origin is None:
             exact_seconds = plan.orders.entries[is_easy].sum() / costs.CLIQUE_ENTRIES_PER_SECOND
             if exact_seconds > _SECONDS_WORTH_SAVING and query.model.is_plain:
@@ -94,18 +130,17 @@ class Auto(JunctionTree):
         if _is_exact_forest(query):
             return Forest(query).sample(n, seed)
         try:
-            elimination = self.elimination(query, n)
+            return self._exactly(query, lambda solver, own: solver.sample(own, n, seed))
         except TooLargeError:
             from fgraph.solvers.local.gibbs import Gibbs  # which would slow every other first call
 
             return Gibbs().sample(query, n, seed)
-        return draw_exactly(query, elimination, n, seed)
 
     def k_best(self, query: Query, k: int) -> Answer:
         if _is_exact_forest(query):
             return Forest(query).k_best(query, k)
         with contextlib.suppress(TooLargeError):
-            return super().k_best(query, k)
+            return self._exactly(query, lambda solver, own: solver.k_best(own, k))
         from fgraph.solvers.branching.branch_and_bound import ranked_after
         from fgraph.solvers.budget import DEFAULT_SECONDS
 
@@ -113,7 +148,7 @@ class Auto(JunctionTree):
 
     def marginal_map(self, query: Query) -> Answer:
         try:
-            return super().marginal_map(query)
+            return self._exactly(query, lambda solver, own: solver.marginal_map(own))
         except TooLargeError:
             from fgraph.solvers.auto.marginal_map import best_of_asked
 
@@ -126,15 +161,50 @@ class Auto(JunctionTree):
 
             if answer := joint_of_forest(query, variables):
                 return answer
-        return super().joint(query, variables)
+        return self._exactly(query, lambda solver, own: solver.joint(own, variables), variables)
 
-    def limits(self, query: Query, n_assignments: int = 1) -> Limits:
-        n_rows, seconds = max(query.n_rows, 1), query.seconds_left
-        if seconds < math.inf:
-            entries = max(seconds, 0.01) * costs.CLIQUE_ENTRIES_PER_SECOND / n_rows
-            return Limits(entries, half_of_memory(), max(seconds, 0) / 4)
-        entries = _ENTRIES_PER_STATE * query.model.structure.state_start.item(-1)
-        return Limits(max(_DEFAULT_ENTRIES, entries), min(_DEFAULT_MEMORY, half_of_memory()))
+    def _exactly(self, query: Query, ask: _Ask, kept: Array = _NO_VARIABLES) -> Answer:
+        """By the cheapest means that fits the limits, or else a `TooLargeError`."""
+        try:
+            return ask(_CHEAP, query)
+        except TooLargeError:
+            if answer := self._merged_or_contracted(query, ask, kept):
+                return answer
+            if _CHEAP.limits(query).entries >= _FULL.limits(query).entries:
+                raise
+        return ask(_FULL, query)
+
+    def _merged_or_contracted(self, query: Query, ask: _Ask, kept: Array) -> Answer | None:
+        """Imported here, as loading these takes longer than most exact answers."""
+        from fgraph.solvers.auto.merging import solve_merged
+
+        if self.merges and (merged := solve_merged(query, partial(ask, Auto(merges=False)), kept)):
+            return merged
+        is_joint_of_several = len(kept) and not query.model.is_plain
+        if query.task not in ("marginals", "log_z", "sample") or is_joint_of_several:
+            return None
+        from fgraph.solvers.auto.wide import by_contraction
+
+        return by_contraction(query, ask, self.limits(query))
+
+
+_CHEAP, _FULL = _Limited(is_cheap=True), _Limited()
+
+
+def _solve(solver: Solver, query: Query) -> Answer:
+    return solver.solve(query)
+
+
+def _in_full(query: Query, cheap: Limits, plan: ExactPlan | None) -> tuple[Limits, ExactPlan]:
+    """The full limits, and a plan from a longer search unless that is hopeless."""
+    limits = _FULL.limits(query)
+    if plan is not None:
+        entries = plan.orders.entries
+        if not ((cheap.entries < entries) & (entries < _HOPE * limits.entries)).any():
+            return limits, plan
+        if limits.entries <= cheap.entries:
+            return limits, plan
+    return limits, plan_for(query, limits)
 
 
 def _is_exact_forest(query: Query) -> bool:
@@ -307,14 +377,11 @@ def _is_pinned(plan: ExactPlan, hard_variable: Array) -> Array:
 
 def _within_reduction(plan: ExactPlan, is_pinned: Array) -> Array:
     """The evidence, less the states that the reduction ruled out; pinned variables get state 0."""
-    model, reduced = plan.original, plan.reduced
+    model = plan.original
     n, start = len(is_pinned), model.structure.state_start
     owner = np.repeat(np.arange(n), model.structure.n_states)
     rank = np.arange(start[-1]) - start[owner]
-    is_left = np.zeros(start[-1], bool)
-    listed = rank < reduced.size[owner]
-    is_left[start[owner[listed]] + reduced.state_map[: start[-1]][listed]] = True
-    is_left |= (reduced.follows_row[:n] | (reduced.size[:n] == 0))[owner]
+    is_left = states_that_are_left(model, plan.reduced)
     allowed = is_left if model.allowed is None else is_left & model.allowed
     found: Array = np.where(is_pinned[owner], rank == 0, allowed)
     return found

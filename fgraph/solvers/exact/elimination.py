@@ -91,6 +91,24 @@ def reduced_plan(model: Model, maximise: bool, asked: Array | None, seconds: flo
     return ExactPlan(model, low, reduced, NO_ORDERS, maximise)
 
 
+def unordered_plan(model: Model, maximise: bool, asked: Array | None, limits: Limits) -> ExactPlan:
+    """A reduced plan, unless the tables of the structured factors would pass the limits."""
+    table_bytes = _table_bytes(model, maximise, limits) if len(model.structure.kinds) > 1 else 0
+    plan = reduced_plan(model, maximise, asked, limits.seconds)
+    plan.other_bytes = table_bytes + limits.reserved
+    return plan
+
+
+def states_that_are_left(model: Model, reduced: Reduced) -> Array:
+    """A bool for each state. Variables that were dropped, or are fixed row by row, keep all."""
+    n, start = len(model.structure.n_states), model.structure.state_start
+    owner = np.repeat(np.arange(n), model.structure.n_states)
+    is_left: Array = (reduced.follows_row[:n] | (reduced.size[:n] == 0))[owner]
+    listed = np.arange(start[-1]) - start[owner] < reduced.size[owner]
+    is_left[start[owner[listed]] + reduced.state_map[: start[-1]][listed]] = True
+    return is_left
+
+
 def maximised_variables(plan: ExactPlan, asked: Array) -> Array:
     """The asked ones, and the extra variables that are functions of them alone."""
     old, low = plan.original.structure, plan.lowered
@@ -110,8 +128,7 @@ def plan_exact(
     model: Model, maximise: bool, asked: Array | None, limits: Limits, maximise_asked: bool = False
 ) -> ExactPlan:
     """With `maximise_asked`, the other variables are summed before those are maximised."""
-    table_bytes = _table_bytes(model, maximise, limits) if len(model.structure.kinds) > 1 else 0
-    plan = reduced_plan(model, maximise, asked, limits.seconds)
+    plan = unordered_plan(model, maximise, asked, limits)
     structure, reduced, n_rows = plan.lowered.model.structure, plan.reduced, plan.n_rows
     budget = min(limits.entries, _LARGEST_CLIQUE, 64 * limits.memory)
     # A batch repays a longer search. With a time limit, an order that is good enough is reused.
@@ -129,7 +146,7 @@ def plan_exact(
         orders = Orders(order, start, *costs.T)
         if limits.seconds == math.inf:
             structure.remember(tuple(key), orders)
-    plan.orders, plan.other_bytes = orders, table_bytes + limits.reserved
+    plan.orders = orders
     return plan
 
 

@@ -110,11 +110,14 @@ class JunctionTree(Solver):
         return Limits(math.inf, memory, query.seconds_left / 4, taken)
 
 
-def plan_for(query: Query, limits: Limits) -> ExactPlan:
+def needed_variables(query: Query) -> Array | None:
     n_variables = len(query.model.structure.n_states)
-    asked = np.zeros(n_variables, bool) if query.task == "log_z" else query.asked
+    return np.zeros(n_variables, bool) if query.task == "log_z" else query.asked
+
+
+def plan_for(query: Query, limits: Limits) -> ExactPlan:
     maximise, maximise_asked = query.task == "most_probable", query.task == "marginal_map"
-    return plan_exact(query.model, maximise, asked, limits, maximise_asked)
+    return plan_exact(query.model, maximise, needed_variables(query), limits, maximise_asked)
 
 
 def whole_elimination(plan: ExactPlan, keeps_messages: bool, limits: Limits) -> Elimination:
