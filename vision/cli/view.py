@@ -16,10 +16,21 @@ from vision.cli.common import (
 
 
 def add_commands(commands: Any) -> None:
-    view = commands.add_parser("view", help="write a page for inspecting a model's labellings")
-    view.add_argument("model", metavar="MODEL")
-    view.add_argument("images", nargs="+", metavar="IMAGE", help="files or folders")
+    view = commands.add_parser(
+        "view",
+        help="write a page for inspecting labellings and painting strokes",
+        usage="%(prog)s [MODEL] IMAGE... -o FILE.html [options]",
+    )
+    view.add_argument("model", metavar="MODEL", help="leave it out to paint the first strokes")
+    # The first path may be an image. With nargs="*", no option could stand before the second.
+    view.add_argument(
+        "images", nargs="+", metavar="IMAGE", help="files or folders"
+    ).required = False
     view.add_argument("--masks", metavar="DIR", help="the ground truth")
+    view.add_argument("--strokes", metavar="DIR", help="those saved so far, to go on with")
+    view.add_argument(
+        "--legend", help="the classes to paint (default: the strokes', model's or masks')"
+    )
     add_list_argument(view)
     add_scale_argument(view)
     view.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html")
@@ -28,16 +39,28 @@ def add_commands(commands: Any) -> None:
 
 
 def _view(args: argparse.Namespace) -> None:
+    from vision.datasets.finding import choose, find_images, has_image_extension
+
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise FormatError(f"{args.output}: must end in .html")
-    if args.list and not args.masks:
-        raise FormatError("--list needs --masks; without masks, name the images themselves")
     check_outputs([args.output], [args.model])
-    model, masks = load_segmenter(args), None
+    model, masks, paths, legend = None, None, args.images or [], args.legend
+    if Path(args.model).is_dir() or has_image_extension(args.model):
+        paths = [args.model, *paths]
+        if args.scale is not None:
+            raise FormatError("--scale needs a model, before the images")
+    else:
+        model = load_segmenter(args)
+        if not paths:
+            raise FormatError(f"{args.model}: is a model; name the images after it")
     if args.masks:
         images, masks = vision.load_dataset(
-            args.images, args.masks, legend=model.legend_, subset=args.list
+            paths, args.masks, legend=model.legend_ if model else legend, subset=args.list
         )
+        legend = legend if model else None  # it has been applied
     else:
-        images = vision.datasets.Images.of(args.images, len(model.front_end_.intensities_.low))
-    vision.view(model, images, masks).save(args.output)
+        paths = choose(find_images(paths), args.list) if args.list else paths
+        channels = len(model.front_end_.intensities_.low) if model else None
+        images = vision.datasets.Images.of(paths, channels)
+    work = {"n_jobs": args.jobs, "progress": args.progress}
+    vision.view(model, images, masks, strokes=args.strokes, legend=legend, **work).save(args.output)

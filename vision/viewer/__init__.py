@@ -1,4 +1,4 @@
-"""LabelView: a self-contained page for inspecting a model's labellings."""
+"""LabelView: a self-contained page for inspecting labellings and painting strokes."""
 
 from vision.viewer.page import Page, view
 

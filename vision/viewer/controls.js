@@ -1,129 +1,8 @@
-// What the page shows, and how the reader changes it. Names only ever enter it as text.
+// How the reader changes what is shown, with a pointer or with keys.
 
-const byId = (id) => document.getElementById(id);
-const { names, colours, images } = JSON.parse(byId("data").textContent);
-const panes = [new Pane(byId("labelling")), new Pane(byId("beside"))];
-const dendrogram = new Dendrogram(byId("dendrogram"));
-const state = { index: -1, scene: null, selected: -1, hovered: -1, clicked: null };
-const MOST_BARS = 8;
-
-const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
-const counted = (n) => `${n.toLocaleString("en")} ${n === 1 ? "patch" : "patches"}`;
-const isOn = (id) => byId(id).checked;
-const valueOf = (id) => byId(id).valueAsNumber;
-
-function say(texts) {
-  for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
-}
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-async function choose(index) {
-  state.index = index;
-  const scene = await Scene.of(images[index]);
-  if (state.index !== index) return;
-  Object.assign(state, {
-    scene,
-    selected: -1,
-    hovered: -1,
-    clicked: null,
-    veils: new Map(),
-    truth: scene.truth && layerOf(scene.truth, colours, scene),
-    borders: outline(scene.patches, scene),
-    edges: linksPath(scene.edges, scene),
-    weak: linksPath(scene.weak, scene),
-  });
-  const buttons = [...byId("images").children];
-  buttons.forEach((button, i) => (button.ariaCurrent = i === index));
-  byId("images").scrollLeft = buttons[index].offsetLeft - innerWidth / 2;
-  say({
-    name: scene.name,
-    facts: `${scene.size.join(" × ")}, ${counted(scene.n)}`,
-    "beside-title": scene.truth ? "Ground truth" : "Image",
-    accuracy: scene.accuracy === null ? "" : `pixel accuracy ${percent(scene.accuracy)}`,
-    "pyramid-note": `${scene.hasOwnPyramid ? "" : "not used by this model · "}merge cost upwards · scroll to zoom`,
-  });
-  dendrogram.show(scene);
-  relabel();
-}
-
-function relabel() {
-  const { scene } = state;
-  if (!scene) return;
-  const mixed = isOn("mixes") && scene.splitAndMerge(...["split", "merge", "objects"].map(valueOf));
-  state.distributions = mixed ? scene.withMeans(mixed) : scene.own;
-  const best = state.distributions.map(argmax);
-  const labels = mixed ? Uint16Array.from(scene.patches, (patch) => best[patch] + 1) : scene.labels;
-  state.nodeColours = best.map((k) => colours[k]);
-  state.labels = layerOf(labels, colours, scene);
-  const changed = sum(labels.map((label, i) => label !== scene.labels[i])) / labels.length;
-  const effect = `${percent(changed)} changed${scene.accuracy === null ? "" : `, ${percent(scene.score(labels))} right`}`;
-  say({ effect: mixed ? effect : "" });
-  const present = new Set(labels);
-  scene.truth?.forEach((value) => present.add(value));
-  const entries = names.map((name, k) => element("li", { title: name, style: `--colour: ${css(colours[k])}` },
-    element("i", {}), element("span", {}, name)));
-  byId("classes").replaceChildren(...entries.filter((_, k) => present.has(k + 1)));
-  draw();
-}
-
-function veil(node) {
-  if (state.veils.size > 20) state.veils.clear();
-  if (!state.veils.has(node)) state.veils.set(node, veilOf(state.scene, node));
-  return state.veils.get(node);
-}
-
-function draw() {
-  for (const output of document.querySelectorAll("output")) {
-    const input = output.previousElementSibling;
-    output.value = input.valueAsNumber.toFixed(input.step ? 2 : 0);
-  }
-  const { scene, selected, hovered } = state;
-  if (!scene) return;
-  const blend = valueOf("blend");
-  const marks = [[hovered, "#fff"], [selected, ACCENT]]
-    .filter(([node]) => node >= 0)
-    .flatMap(([node, colour]) => [[veil(node).lines, "#000a", 4.5], [veil(node).lines, colour, 2.2]]);
-  const structure = [
-    ["borders", "#fff7", 0.8],
-    ["weak", "#5ee6ffb0", 0.8],
-    ["edges", "#0008", 2.8],
-    ["edges", "#fff", 1.3],
-  ].filter(([id]) => isOn(id)).map(([id, ...pen]) => [state[id], ...pen]);
-  [state.labels, state.truth].forEach((layer, side) => {
-    const tints = layer ? [[layer, blend]] : [];
-    const lines = layer ? [[layer.lines, `rgb(255 255 255 / ${Math.min(2 * blend, 0.9)})`, 1.2]] : [];
-    if (hovered >= scene.n) tints.push([veil(hovered), 0.55]);
-    else if (selected >= 0 && side === 0) tints.push([veil(selected), 0.2]);
-    panes[side].draw(scene, tints, [...lines, ...(side === 0 ? structure : []), ...marks]);
-  });
-  dendrogram.draw(state.nodeColours, selected, hovered, isOn("mixes") && valueOf("objects"));
-  say({ "tree-note": scene.hasOwnTree || !(isOn("edges") || isOn("weak")) ? "" : "the pyramid's tree; this model has none" });
-  inspect([hovered, selected, scene.root].find((node) => node >= 0));
-}
-
-function inspect(node) {
-  const { scene } = state, distribution = state.distributions[node];
-  const isPatch = node < scene.n;
-  const area = `${percent(scene.areas[node] / scene.patches.length)} of the image`;
-  const cost = isPatch ? "" : Number(scene.costs[node - scene.n].toPrecision(3));
-  say({
-    node: isPatch ? `Patch ${node}` : node === scene.root ? "Whole image" : `Super-patch ${node}`,
-    "node-facts": isPatch ? area : `${counted(scene.sizes[node])}, ${area}\nmerge cost ${cost}`,
-    hint: state.selected < 0 ? "Point at a patch; click to select it." : "Click inside again to climb. Esc clears.",
-  });
-  const likeliest = [...names.keys()].sort((a, b) => distribution[b] - distribution[a]);
-  byId("bars").replaceChildren(
-    ...likeliest.slice(0, MOST_BARS).map((k) =>
-      element("li", { title: names[k], style: `--colour: ${css(colours[k])}; --share: ${percent(distribution[k])}` },
-        element("span", {}, names[k]), element("b", {}, percent(distribution[k], 0)), element("i", {})),
-    ),
-  );
-}
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const KEY_STEP = 10; // screen pixels
+const ZOOM_STEP = 1.5;
 
 function point(selected, hovered) {
   if (selected === state.selected && hovered === state.hovered) return;
@@ -131,48 +10,200 @@ function point(selected, hovered) {
   draw();
 }
 
-for (const view of [...panes, dendrogram]) {
-  const { canvas } = view;
-  canvas.onpointermove = (event) => {
-    const node = state.scene ? view.nodeAt(state.scene, event) : -1;
-    if (node === state.clicked) return; // a tremor must not hide what the click selected
-    state.clicked = null;
-    point(state.selected, node);
-  };
-  canvas.onpointerleave = () => point(state.selected, -1);
-  canvas.onclick = (event) => {
-    const { scene, selected } = state;
-    const node = scene ? view.nodeAt(scene, event) : -1;
-    const climbs = view !== dendrogram && node >= 0 && selected >= 0 && scene.holds(selected, node);
-    state.clicked = node;
-    point(climbs ? scene.parents[selected] : node, -1);
-  };
-  new ResizeObserver(draw).observe(canvas.parentElement);
+function hover(node) {
+  if (node === state.clicked) return; // a tremor must not hide what the click selected
+  state.clicked = null;
+  point(state.selected, node);
 }
 
-dendrogram.canvas.addEventListener("wheel", (event) => {
-  if (!state.scene) return;
-  event.preventDefault();
-  dendrogram.scroll(event);
+function select(node, mayClimb) {
+  const { scene, selected } = state;
+  state.clicked = node;
+  point(mayClimb && node >= 0 && selected >= 0 && scene.holds(selected, node) ? scene.parents[selected] : node, -1);
+}
+
+function patchUnderPointer() {
+  const { scene, pixel } = state;
+  return pixel && scene.patches && state.tool === "inspect" ? scene.patches.at(pixel, scene.size) : -1;
+}
+
+function pointAt(pixel) {
+  state.pixel = isInside(pixel) ? pixel : null;
+  hover(patchUnderPointer());
+  showPixel();
+}
+
+function useTool(tool) {
+  painter.lift();
+  Object.assign(state, { tool, selected: -1, hovered: -1 });
+  changed();
+}
+
+function changed() {
   draw();
-}, { passive: false });
+  remember();
+}
 
-byId("layers").oninput = draw;
-byId("mixing").oninput = ({ target }) => {
+// Of the dendrogram if the Tab key has reached it, and else of the pictures, about their pointer.
+function zoom(factor) {
+  if (!state.scene) return;
+  if (state.isTabbed && document.activeElement === dendrogram.canvas) dendrogram.zoom(factor);
+  else panes[0].zoom(factor, state.pixel ? panes[0].pointOf(state.pixel) : undefined);
+  changed();
+}
+
+for (const pane of panes) {
+  listenToGestures(pane, {
+    hover: (at) => pointAt(at && pane.pixelAt(at)),
+    click(at) {
+      pointAt(pane.pixelAt(at));
+      select(patchUnderPointer(), true);
+    },
+    moved: changed,
+    press: (at) => state.tool !== "inspect" && painter.lower(pane.pixelAt(at), pane.scale) && {
+      move: (points) => painter.extend(points.map((own) => pane.pixelAt(own))),
+      end: () => painter.lift(),
+      cancel: () => painter.repaint(),
+    },
+  });
+}
+
+listenToGestures(dendrogram, {
+  hover: (at) => hover(at ? dendrogram.nodeAt(at) : -1),
+  click: (at) => select(dendrogram.nodeAt(at), false),
+  moved: draw,
+});
+
+const actions = {
+  previous: () => gallery.step(-1),
+  next: () => gallery.step(1),
+  ...Object.fromEntries(TOOLS.map((tool) => [tool, () => useTool(tool)])),
+  undo: () => painter.undo(),
+  redo: () => painter.redo(),
+  clear: () => painter.clear(),
+  save: () => painter.save(),
+  add: () => painter.addClass(),
+  rename: () => painter.renameClass(),
+  remove: () => painter.removeClass(),
+  "zoom-in": () => zoom(ZOOM_STEP),
+  "zoom-out": () => zoom(1 / ZOOM_STEP),
+  fit: () => zoom(1e-9),
+  overall: showMatrix,
+  ask: () => byId("help").showModal(),
+};
+for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
+
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.onclick = ({ target, offsetX, offsetY }) => {
+    const isWithin = offsetX >= 0 && offsetY >= 0 && offsetX < dialog.clientWidth && offsetY < dialog.clientHeight;
+    if (target.matches(".close") || (target === dialog && !isWithin)) dialog.close();
+  };
+}
+
+document.oninput = ({ target }) => {
+  if (target.id === "class-name") return painter.markClasses();
+  if (target.id === "only-this") showMatrix();
+  if (target.id === "wrong" && state.mistake) return chooseMistake(null);
+  if (target.id === "order") {
+    gallery.sort();
+    if (target.value !== "files") gallery.open(0);
+    gallery.mark();
+    gallery.reveal();
+  }
+  if (!target.closest("#mixing")) return changed();
   if (target.type === "range") byId("mixes").checked = true;
+  gallery.showScores();
   relabel();
+  remember();
 };
 
-document.onkeydown = ({ key, target }) => {
-  const next = state.index + { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (key === "Escape") point(-1, -1);
-  if (images[next] && target.type !== "range") choose(next);
+// The keys of the picture and of the dendrogram. Each returns whether it has used the key.
+function pictureKey({ key, shiftKey }) {
+  const [pane] = panes, { size } = state.scene;
+  const pixel = state.pixel ?? [viewport.x, viewport.y].map((share, axis) => Math.floor(share * size[axis]));
+  if (ARROWS[key]) {
+    const step = shiftKey ? 1 : Math.ceil(KEY_STEP / pane.scale);
+    const next = pixel.map((place, axis) => clamp(place + step * ARROWS[key][axis], 0, size[axis] - 1));
+    pane.pan(pane.pointOf(next).map((place, axis) => clamp(place, 2 * KEY_STEP, pane.box[axis] - 2 * KEY_STEP) - place));
+    painter.extend([next]);
+    pointAt(next);
+    changed();
+  } else if (key === "Enter" || key === " ") {
+    pointAt(pixel);
+    if (state.tool === "inspect") select(patchUnderPointer(), true);
+    else if (painter.stroke) painter.lift();
+    else painter.lower(pixel, pane.scale);
+  } else return false;
+  return true;
+}
+
+function dendrogramKey({ key }) {
+  if (!ARROWS[key]) return false;
+  const { scene, selected } = state, [across, down] = ARROWS[key];
+  let node = selected < 0 ? scene.root : selected;
+  if (selected >= 0 && down > 0 && node >= scene.n) node = scene.childrenOf(node)[0];
+  else if (node !== scene.root && down <= 0) node = down ? scene.parents[node] : scene.childrenOf(scene.parents[node])[Number(across > 0)];
+  dendrogram.reveal(node);
+  select(node, false);
+  return true;
+}
+
+function resize(factor) {
+  byId("size").value = Math[factor > 1 ? "ceil" : "floor"](valueOf("size") * factor);
+  changed();
+}
+
+const SHORTCUTS = {
+  p: actions.previous, n: actions.next, i: actions.inspect, b: actions.brush, e: actions.eraser,
+  "+": actions["zoom-in"], "=": actions["zoom-in"], "-": actions["zoom-out"], 0: actions.fit,
+  m: showMatrix, "?": actions.ask, w: () => hasScores && byId("wrong").click(),
+  "[": () => resize(0.8), "]": () => resize(1.25),
+  ...Object.fromEntries(Array.from({ length: 9 }, (_, k) => [k + 1, () => painter.pick(k)])),
 };
 
-byId("images").append(
-  ...images.map(({ name, photograph }, index) =>
-    element("button", { title: name, onclick: () => choose(index) },
-      element("img", { loading: "lazy", src: photograph, alt: name })),
-  ),
-);
-choose(0);
+// A control keeps the arrows only if Tab led to it. After a click on it, they still change the image.
+function actionOf(event) {
+  const { key, target } = event, letter = key.toLowerCase();
+  if (key === "Escape") {
+    return () => {
+      if (target.type === "text") target.blur();
+      state.isTabbed = false;
+      useTool(state.tool);
+    };
+  }
+  if ((event.ctrlKey || event.metaKey) && !event.altKey) {
+    const edits = { z: event.shiftKey ? actions.redo : actions.undo, y: actions.redo };
+    return letter === "s" ? actions.save : !(target.type === "text" && target.value) && edits[letter];
+  }
+  if (target.type === "text") return key === "Enter" && actions.add;
+  if (ARROWS[key]) {
+    const isKept = event.altKey || (state.isTabbed && target.matches("[type=range], [type=radio], select"));
+    return !isKept && { ArrowLeft: actions.previous, ArrowRight: actions.next }[key];
+  }
+  if (target.closest("nav") && (key === "Home" || key === "End")) return () => gallery.open(key === "Home" ? 0 : images.length);
+  return !(event.altKey && /[a-z\d]/.test(letter)) && SHORTCUTS[letter];
+}
+
+document.onkeydown = (event) => {
+  if (event.key === "Tab") state.isTabbed = true;
+  if (!state.scene || document.querySelector("dialog[open]")) return;
+  const own = state.isTabbed && !event.altKey && { labelling: pictureKey, dendrogram: dendrogramKey }[event.target.id];
+  const action = own && own(event) ? () => {} : actionOf(event);
+  if (!action) return;
+  event.preventDefault();
+  action();
+};
+document.addEventListener("pointerdown", () => (state.isTabbed = false), true);
+panes[0].canvas.onfocus = draw;
+panes[0].canvas.onblur = () => {
+  if (state.isTabbed) painter.lift();
+  draw();
+};
+
+const available = { model: page.hasModel, masks: page.hasMasks, labels: page.hasModel || page.hasMasks, scores: hasScores };
+for (const part of document.querySelectorAll("[data-needs]")) part.hidden = !available[part.dataset.needs];
+const resizing = new ResizeObserver(draw);
+for (const { canvas } of [...panes, dendrogram]) resizing.observe(canvas.parentElement);
+onhashchange = readAddress;
+readAddress();
+if (!palette.classes.length) byId("class-name").focus();

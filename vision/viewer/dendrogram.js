@@ -1,4 +1,5 @@
-// The pyramid as a tree. A node's height is the highest merge cost so far, on a logarithmic scale.
+// The pyramid as a tree. A merge's height is its cost, on a scale that is logarithmic above the `knee`,
+// so a merge that costs less than an earlier one hangs below it.
 
 const MARGIN = { left: 48, right: 6, top: 8, bottom: 12 };
 
@@ -14,10 +15,11 @@ class Dendrogram {
     for (let node = scene.n; node <= scene.root; node++) {
       const [a, b] = scene.childrenOf(node);
       this.places[node] = (this.places[a] + this.places[b]) / 2;
-      this.heights[node] = Math.max(this.heights[node - 1], scene.costs[node - scene.n]);
+      this.heights[node] = scene.costs[node - scene.n];
     }
-    this.highest = this.heights[scene.root] || 1;
-    this.knee = this.heights[Math.floor(0.75 * scene.root)] || this.highest;
+    const sorted = this.heights.toSorted();
+    [this.lowest, this.highest] = [sorted[0], sorted[scene.root] || 1];
+    this.knee = sorted[Math.floor(0.75 * scene.root)] || this.highest;
     [this.first, this.span] = [0, scene.n];
   }
 
@@ -30,7 +32,8 @@ class Dendrogram {
   }
 
   y(cost) {
-    const share = Math.log1p(cost / this.knee) / Math.log1p(this.highest / this.knee);
+    const [own, low, high] = [cost, this.lowest, this.highest].map((value) => Math.asinh(value / this.knee));
+    const share = (own - low) / (high - low);
     return MARGIN.top + (1 - share) * (this.size[1] - MARGIN.top - MARGIN.bottom);
   }
 
@@ -38,16 +41,26 @@ class Dendrogram {
     return [this.x(this.places[node]), this.y(this.heights[node])];
   }
 
-  // Sideways scrolling pans; the wheel zooms about the pointer.
-  scroll({ offsetX, deltaX, deltaY }) {
-    const anchor = this.first + (offsetX - MARGIN.left + deltaX) / this.step;
-    this.span = Math.min(Math.max(this.span * Math.exp(deltaY / 400), 8), this.scene.n);
-    const first = anchor - (offsetX - MARGIN.left) / this.step;
-    this.first = Math.min(Math.max(first, 0), this.scene.n - this.span);
+  pan([right]) {
+    this.first = clamp(this.first - right / this.step, 0, this.scene.n - this.span);
+  }
+
+  // About a point on the screen. Returns whether anything changed.
+  zoom(factor, [x] = [this.size[0] / 2]) {
+    const before = this.span;
+    this.span = Math.min(Math.max(before / factor, 8), this.scene.n);
+    this.pan([(x - MARGIN.left) * (1 - before / this.span)]);
+    return this.span !== before;
+  }
+
+  reveal(node) {
+    const [x] = this.point(node);
+    this.pan([clamp(x, MARGIN.left + 10, this.size[0] - 20) - x]);
   }
 
   // The nearest patch, or the merge whose crossbar is nearest.
-  nodeAt(scene, { offsetX, offsetY }) {
+  nodeAt([offsetX, offsetY]) {
+    const { scene } = this;
     let [best, least] = [-1, 20];
     for (let node = 0; node <= scene.root; node++) {
       const [a, b] = node < scene.n ? [node, node] : scene.childrenOf(node);
@@ -58,7 +71,7 @@ class Dendrogram {
     return best;
   }
 
-  // `colours` has one for each node. With `nObjects`, a line cuts off the search space.
+  // `colours` has one for each node. With `nObjects`, the regions that split and merge start from are ringed.
   draw(colours, selected, hovered, nObjects) {
     const { scene } = this, context = freshContext(this.canvas);
     const [width, height] = (this.size = [this.canvas.clientWidth, this.canvas.clientHeight]);
@@ -79,12 +92,12 @@ class Dendrogram {
     }
     // Lightened, since many legends are dark.
     for (const [colour, path] of branches) stroke(context, path, css(colour.map((c) => 60 + 0.77 * c)), 1.2);
-    if (nObjects) {
-      const last = Math.max(scene.root - nObjects + 1, 0);
-      const y = (this.point(last)[1] + this.point(Math.min(last + 1, scene.root))[1]) / 2;
-      context.setLineDash([5, 5]);
-      stroke(context, new Path2D(`M0 ${y}H${width}`), "#e8ecf3", 1);
-      context.setLineDash([]);
+    const last = Math.max(scene.root - nObjects + 1, scene.n - 1);
+    for (let node = 0; nObjects && node <= last; node++) {
+      if (node !== scene.root && scene.parents[node] <= last) continue;
+      const ring = new Path2D();
+      ring.arc(...this.point(node), 5, 0, 2 * Math.PI);
+      stroke(context, ring, "#e8ecf3", 1.5);
     }
     this.drawBranch(context, hovered, "#fff");
     this.drawBranch(context, selected, ACCENT);

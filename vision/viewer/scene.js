@@ -1,5 +1,4 @@
-// One image's patches and pyramid. Nodes 0 to n - 1 are the patches; merge m makes node n + m.
-// The maps `labels` and `truth` hold each class plus one, and 0 for unlabelled.
+// One image with its labels, patches and pyramid. Nodes 0 to n - 1 are the patches; merge m makes node n + m.
 
 async function unpack([type, text]) {
   const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
@@ -7,24 +6,59 @@ async function unpack([type, text]) {
   return new window[type](await new Response(stream).arrayBuffer());
 }
 
-const sum = (values) => values.reduce((total, value) => total + value, 0);
 const argmax = (values) => values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
 const mix = (a, first, b, second) => first.map((value, k) => a * value + b * second[k]);
 
+// A number for each pixel. In a map of classes it is the class plus one, and 0 for unlabelled.
+class Grid {
+  constructor(values, [width, height]) {
+    Object.assign(this, { values, width, height });
+  }
+
+  // The value under the pixel [x, y] of an image of any size.
+  at([x, y], [width, height]) {
+    const row = Math.floor(((y + 0.5) * this.height) / height);
+    return this.values[row * this.width + Math.floor(((x + 0.5) * this.width) / width)];
+  }
+
+  like(values) {
+    return new Grid(values, [this.width, this.height]);
+  }
+
+  // The values that occur.
+  get present() {
+    if (!this.found) {
+      const { values } = this;
+      this.found = new Set([values[0]]);
+      for (let i = 1; i < values.length; i++) if (values[i] !== values[i - 1]) this.found.add(values[i]);
+    }
+    return this.found;
+  }
+}
+
 class Scene {
-  static async of(record) {
-    const photograph = Object.assign(new Image(), { src: record.photograph });
-    const arrays = Object.entries(record.arrays).map(async ([k, v]) => [k, await unpack(v)]);
+  static async of(index) {
+    const details = dataOf(`image-${index}`);
+    const photograph = Object.assign(new Image(), { src: details.photograph });
+    const arrays = Object.entries(details.arrays).map(async ([k, v]) => [k, await unpack(v)]);
     await new Promise((loaded) => (photograph.onload = loaded));
-    return new Scene({ ...record, ...Object.fromEntries(await Promise.all(arrays)), photograph });
+    return new Scene({ ...images[index], ...details, ...Object.fromEntries(await Promise.all(arrays)), photograph });
   }
 
   constructor(fields) {
     Object.assign(this, fields);
+    this.labels &&= new Grid(this.labels, this.mapSize);
+    this.truth &&= new Grid(this.truth, this.mapSize);
+    this.patches &&= new Grid(this.patches, this.patchSize);
+    this.isSampled = String(this.mapSize) !== String(this.size);
+    if (this.patches) this.buildPyramid();
+  }
+
+  buildPyramid() {
     this.n = this.costs.length + 1;
     this.root = 2 * this.n - 2;
     this.areas = new Float64Array(this.root + 1);
-    for (const patch of this.patches) this.areas[patch]++;
+    for (const patch of this.patches.values) this.areas[patch]++;
     this.parents = new Int32Array(this.root + 1).fill(-1);
     this.sizes = new Int32Array(this.root + 1).fill(1);
     for (let node = this.n; node <= this.root; node++) {
@@ -70,7 +104,7 @@ class Scene {
     return all;
   }
 
-  // As `vision.models.mixing.split_and_merge`. Each node is handed a mixture of its ancestors'
+  // As `vision.models.pyramid.mixing.split_and_merge`. Each node is handed a mixture of its ancestors'
   // distributions, and the share that is left for its own.
   splitAndMerge(split, merge, nObjects) {
     const handed = [];
@@ -86,13 +120,16 @@ class Scene {
     return handed.slice(0, this.n).map(([given, left], patch) => mix(1, given, left, this.own[patch]));
   }
 
-  // The share of the labelled pixels on which a map agrees with the truth.
-  score(labels) {
-    let [right, labelled] = [0, 0];
-    this.truth.forEach((truth, i) => {
-      labelled += truth > 0;
-      right += truth === labels[i];
-    });
-    return right / Math.max(labelled, 1);
+  // The map in which each patch has its one of `classes`. Pixels without data stay unlabelled.
+  labelsFrom(classes) {
+    const { values: own, width, height } = this.labels, { patches } = this;
+    const columns = Int32Array.from({ length: width }, (_, x) => ((x + 0.5) * patches.width) / width);
+    const byPatch = Uint16Array.from(patches.values, (patch) => classes[patch] + 1);
+    const values = new Uint16Array(own.length);
+    for (let y = 0, i = 0; y < height; y++) {
+      const start = Math.floor(((y + 0.5) * patches.height) / height) * patches.width;
+      for (let x = 0; x < width; x++, i++) if (own[i]) values[i] = byPatch[start + columns[x]];
+    }
+    return this.labels.like(values);
   }
 }

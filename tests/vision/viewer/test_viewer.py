@@ -1,150 +1,165 @@
-"""LabelView, in a real browser."""
+"""Inspecting a model in LabelView, in a real browser."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import vision
+from tests.vision.viewer.pages import (
+    FILES,
+    IMAGES,
+    MASKS,
+    NAMES,
+    TRUTHS,
+    colour_at,
+    drag,
+    drawing,
+    place,
+    press,
+    ready,
+    show,
+    tab_to,
+    texts,
+    trained,
+    visit,
+)
 from vision.cli import main
-from vision.descriptors import ColourAndArea
 from vision.errors import VisionError
-from vision.models import PatchCRF
 from vision.models.pyramid.mixing import split_and_merge
+from vision.output import confusion
 from vision.patches import SLIC, Grid
 from vision.structure import AppearanceTree, FullGraph, NoLinks, Pyramid
-
-NAMES = [
-    "</script><script>window.ran = 1</script>",
-    "<!-- \"a\" & 'b' $data",
-    "<img src=x> ñ\u2028",
-]
-FILES = ['<b onclick="x">it\'s &amp; $style.png', "portrait.png"]
 
 pytestmark = pytest.mark.end_to_end
 
 
-def sample(seed, shape):
-    rows, columns = np.indices(shape)
-    mask = (rows > shape[0] // 2) * (1 + (columns > shape[1] // 3))
-    colours = np.array([[90, 120, 200], [70, 150, 60], [110, 140, 60]])
-    noise = np.random.default_rng(seed).normal(0, 12, (*shape, 3))
-    return (colours[mask] + noise).clip(0, 255).astype(np.uint8), np.where(columns < 5, -1, mask)
-
-
-IMAGES, MASKS = zip(sample(0, (60, 90)), sample(1, (80, 50)), strict=True)
-
-
-def trained(structure, patches=None, masks=MASKS, legend=NAMES):
-    parts = patches or SLIC(40), [ColourAndArea()], structure, PatchCRF(l2=1.0)
-    return vision.Segmenter("independent", *parts, legend=legend, n_jobs=1).fit(IMAGES, masks)
-
-
-@pytest.fixture(scope="module")
-def model():
-    return trained(Pyramid())
-
-
-@pytest.fixture(scope="module")
-def folder(model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("view")
-    for name, arrays in ("images", IMAGES), ("masks", MASKS):
-        (folder / name).mkdir()
-        for file, array in zip(FILES, arrays, strict=True):
-            Image.fromarray(array.astype(np.uint8)).save(folder / name / file)
-    model.save(folder / "model.npz")
-    paths = [str(folder / name) for name in ("model.npz", "images", "masks", "page.html")]
-    assert main(["view", *paths[:2], "--masks", paths[2], "-o", paths[3]]) == 0
-    return folder
-
-
-@pytest.fixture(scope="module")
-def tab():
-    api = pytest.importorskip("playwright.sync_api")
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield browser.new_page(viewport={"width": 1100, "height": 700}, offline=True)
-        browser.close()
-
-
-@pytest.fixture
-def watched(tab, folder):
-    """Every test also shows that its page asks for nothing and reports no error."""
-    address, faults = (folder / "page.html").as_uri(), []
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "console": lambda message: message.type != "error" or faults.append(message.text),
-        "request": lambda r: r.url.startswith(("data:", address)) or faults.append(r.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    tab.mouse.move(0, 0)
-    yield tab
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert faults == []
-
-
-@pytest.fixture
-def page(watched, folder):
-    """The command's page."""
-    watched.goto((folder / "page.html").as_uri())
-    watched.wait_for_selector("#bars li")
-    return watched
-
-
-def show(page, *arguments):
-    page.goto("about:blank")
-    page.set_content(vision.view(*arguments).html)
-    page.wait_for_selector("#bars li")
-    return page
-
-
-def place(page, row, column, shape=(60, 90)):
-    """Where a pixel lies in a pane, which centres the image and makes it as large as fits."""
-    box = page.locator("#labelling").bounding_box()
-    scale = min(box["height"] / shape[0], box["width"] / shape[1])
-    return {
-        "x": box["width"] / 2 + (column + 0.5 - shape[1] / 2) * scale,
-        "y": box["height"] / 2 + (row + 0.5 - shape[0] / 2) * scale,
-    }
-
-
-def colour_at(page, pane, row, column):
-    script = "(c, {x, y}) => [...c.getContext('2d').getImageData(x, y, 1, 1).data.slice(0, 3)]"
-    return np.array(page.eval_on_selector(pane, script, place(page, row, column)))
-
-
-def drawing(page, canvas="#labelling"):
-    return page.eval_on_selector(canvas, "canvas => canvas.toDataURL()")
-
-
 def bars(page):
-    names, shares = (page.locator(f"#bars {tag}").all_text_contents() for tag in ("span", "b"))
-    return [float(shares[names.index(name)].rstrip("%")) / 100 for name in NAMES]
+    shares = dict(zip(texts(page, "#bars span"), texts(page, "#bars b"), strict=True))
+    assert "0%" not in shares.values()
+    return [float(shares.get(name, "0").rstrip("%")) / 100 for name in NAMES]
+
+
+def shown_labels(page):
+    return (
+        np.reshape(page.evaluate("[...state.labels.values].join()").split(","), (60, 90)).astype(
+            int
+        )
+        - 1
+    )
+
+
+def is_red(page, row, column):
+    red, green, _ = colour_at(page, "#labelling", row, column)
+    return red > 180 > 2 * green
 
 
 def test_names_stay_text_and_no_folder_is_given_away(page, folder):
-    assert page.locator("#classes span").all_text_contents() == NAMES
+    page.mouse.move(*place(page, 10, 60))
+    press(page, "m")
+    assert texts(page, "#classes span") == texts(page, "#matrix tbody th") == NAMES
     assert page.text_content("#name") == FILES[0]
     assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [
         None,
-        2,
+        4,
         2,
     ]
     assert folder.name not in page.content()
 
 
-def test_choosing_an_image_shows_its_own_accuracy(page, model):
-    page.click("#images button >> nth=1")
-    page.wait_for_selector("#name:text('portrait.png')")
-    assert f"{model.score(IMAGES[1:], MASKS[1:]):.1%}" in page.text_content("#accuracy")
-    page.keyboard.press("ArrowLeft")
-    page.wait_for_selector("#facts:text('90 × 60')")  # noqa: RUF001
+def test_scores_are_those_of_evaluate_and_the_worst_image_comes_first(watched, model):
+    page = show(watched, model, IMAGES[::-1], TRUTHS[::-1])
+    each = [model.evaluate([image], [truth]) for image, truth in zip(IMAGES, TRUTHS, strict=True)]
+    scores = model.evaluate(IMAGES, TRUTHS)
+    assert texts(page, "#images b") == [f"{own.pixel_accuracy:.1%}" for own in each]
+    assert texts(page, "#name, #accuracy") == ["image 1", f"{each[0].pixel_accuracy:.1%} right"]
+    assert texts(page, "#overall b") == [f"{scores.pixel_accuracy:.1%}", f"{scores.mean_iou:.1%}"]
+    page.select_option("#order", "iou")
+    assert texts(page, "#images b") == sorted(f"{own.mean_iou:.1%}" for own in each)
+    press(page, "m")
+    cells = [float(text.strip("·") or 0) for text in texts(page, "#matrix td:not(.score)")]
+    shares = 100 * scores.pixels / scores.pixels.sum(axis=1, keepdims=True)
+    assert cells == pytest.approx(shares.ravel(), abs=0.5)
+    page.check("#only-this")
+    assert f"class accuracy {each[0].class_accuracy:.1%}" in page.text_content("#summary")
+
+
+def test_a_mistake_leads_to_its_image_and_its_pixels(page, model):
+    assert np.array_equal(shown_labels(page), model.predict(IMAGES[:1])[0])
+    page.mouse.move(*place(page, 10, 60, pane="#beside"))
+    assert texts(page, "#pixel, #predicted *:not(div, i), #true span") == [
+        "x 60, y 10",
+        NAMES[0],
+        "wrong",
+        NAMES[1],
+    ]
+    press(page, "w")
+    assert [is_red(page, *at) for at in ((15, 70), (15, 20), (15, 1))] == [True, False, False]
+    assert texts(page, "#mistakes button:nth-child(2) span") == [NAMES[2], NAMES[0]]
+    page.click("#mistakes button:nth-child(2)")
+    n = model.evaluate(IMAGES[1:], TRUTHS[1:]).pixels[2, 0]
+    assert texts(ready(page, FILES[1]), "#images b")[0] == f"{n} px"
+    press(page, "ArrowRight")
+    assert not is_red(ready(page, FILES[0]), 15, 70)  # which is another mistake
+
+
+def test_a_double_click_opens_the_thumbnail_under_it(watched):
+    page = show(watched, None, [np.zeros((2, 2), np.uint8)] * 30)
+    page.dblclick("#images button >> nth=9", delay=30)
+    assert ready(page, "image 9").text_content("#position") == "10 / 30"
+
+
+def test_the_pictures_zoom_and_pan_together_and_a_reload_keeps_everything(page):
+    page.fill("#blend", "1")
+    press(page, "ArrowRight")  # though the slider has the focus
+    x, y = place(ready(page, FILES[1]), 30, 20, (80, 50))
+    across = place(page, 30, 20, (80, 50), "#beside")[0] - x
+    page.mouse.move(x, y)
+    page.mouse.wheel(0, -600)
+    page.wait_for_function("() => viewport.zoom > 4")
+    assert page.text_content("#pixel") == "x 20, y 30"
+    drag(page, (x, y), (x + 40, y - 60))
+    page.mouse.move(x + 40 + across, y - 60)
+    assert page.text_content("#pixel") == "x 20, y 30"
+    page.fill("#objects", "7")
+    press(page, "w 2")
+    page.reload()
+    ready(page, FILES[1]).mouse.move(x + 40, y - 60)
+    assert page.text_content("#pixel") == "x 20, y 30"
+    assert [page.input_value(slider) for slider in ("#blend", "#objects")] == ["1", "7"]
+    assert page.locator("#wrong:checked, #mixes:checked, #brush[aria-pressed=true]").count() == 3
+    assert texts(page, "#classes label:has(:checked)") == [NAMES[1]]
+
+
+def test_a_spoilt_address_gives_the_defaults(watched, folder):
+    page = visit(watched, folder / "page.html", "image=%&order=x&blend=y&view=1+z&true=a&tool=b")
+    assert texts(page, "#name, #position") == ["1 / 2", FILES[0]]
+    assert [page.input_value(own) for own in ("#order", "#blend")] == ["accuracy", "0.5"]
+
+
+def test_the_keyboard_alone_is_enough_in_a_narrow_window(page, model):
+    found, size = model.label(IMAGES[0]), page.viewport_size
+    page.set_viewport_size({"width": 680, "height": 700})
+    try:
+        assert page.evaluate("document.documentElement.scrollWidth") <= 680
+        tab_to(page, "#labelling")
+        press(page, "Shift+ArrowRight Shift+ArrowUp Enter Enter")
+        parent = found.scene.links.hierarchy.parents[found.patches.labels[29, 46]]
+        assert texts(page, "#pixel, #node") == ["x 46, y 29", f"Super-patch {parent}"]
+        press(page, "Tab ArrowRight")
+        assert page.input_value("#blend") == "0.51"
+        tab_to(page, "#dendrogram")
+        press(page, "ArrowUp")
+        assert page.text_content("#node").endswith(
+            f" {found.scene.links.hierarchy.parents[parent]}"
+        )
+        press(page, "Escape ArrowRight")
+        press(ready(page, FILES[1]), "m")
+        tab_to(page, "#matrix button")
+        press(page, "ArrowDown ArrowDown Enter")
+        assert texts(page, "#mistakes [aria-pressed=true] span")[0] == NAMES[2]
+    finally:
+        page.set_viewport_size(size)
 
 
 def test_the_slider_blends_the_legends_colours_but_not_over_unlabelled_pixels(page, model):
@@ -173,12 +188,12 @@ def test_pointing_shows_a_patch_and_clicks_climb_its_branch(page, model):
     found, position = model.label(IMAGES[0]), place(page, 50, 70)
     hierarchy, node = found.scene.links.hierarchy, found.patches.labels[50, 70]
     means = hierarchy.means(found.patch_probabilities)
-    page.hover("#labelling", position=position)
+    page.mouse.move(*position)
     assert page.text_content("#node") == f"Patch {node}"
     assert bars(page) == pytest.approx(means[node], abs=0.01)
-    page.click("#labelling", position=position)
+    page.mouse.click(*position)
     for _ in range(3):
-        page.click("#labelling", position=position)
+        page.mouse.click(*position)
         node = hierarchy.parents[node]
         assert page.text_content("#node") == f"Super-patch {node}"
         assert bars(page) == pytest.approx(means[node], abs=0.01)
@@ -186,7 +201,7 @@ def test_pointing_shows_a_patch_and_clicks_climb_its_branch(page, model):
     assert page.text_content("#node") == "Whole image"
 
 
-def test_the_dendrogram_tells_merge_costs_and_zooms(page, model):
+def test_the_dendrogram_draws_merges_at_their_costs_and_zooms_and_pans(page, model):
     hierarchy = model.label(IMAGES[0]).scene.links.hierarchy
     node, unmarked = 2 * hierarchy.n_patches - 3, drawing(page)
     x, y = page.evaluate("node => dendrogram.point(node)", node)
@@ -197,6 +212,17 @@ def test_the_dendrogram_tells_merge_costs_and_zooms(page, model):
     assert drawing(page) != unmarked
     page.mouse.wheel(0, -400)
     page.wait_for_function("() => dendrogram.span < state.scene.n / 2")
+    before = page.evaluate("dendrogram.x(0)")
+    top = page.locator("#dendrogram").bounding_box()["y"]
+    drag(page, (200, top + 30), (170, top + 30))
+    assert page.evaluate("dendrogram.x(0)") == pytest.approx(before - 30)
+    assert (np.diff(hierarchy.costs) < 0).any()  # so the highest cost so far would be wrong
+    script = (
+        "costs => costs.map((c, m) => dendrogram.point(costs.length + 1 + m)[1] - dendrogram.y(c))"
+    )
+    assert page.evaluate(script, hierarchy.costs.tolist()) == pytest.approx(
+        [0] * len(hierarchy.costs), abs=0.01
+    )
 
 
 def test_split_and_merge_agrees_with_python(page, model):
@@ -211,8 +237,15 @@ def test_split_and_merge_agrees_with_python(page, model):
     found = model.label(IMAGES[0])
     changed = np.mean(found.labels() != own[-1].argmax())  # everything is merged by now
     assert page.text_content("#effect").startswith(f"{changed:.1%} changed")
+    counts = confusion(TRUTHS[0], shown_labels(page), 3)
+    right = f"{counts.trace() / counts.sum():.1%}"
+    assert page.text_content("#accuracy") == f"split and merge: {right} right"
+    assert texts(page, "#images b, #overall-accuracy") == ["", "", right]
+    press(page, "w")
+    assert is_red(page, 50, 70) and not is_red(page, 15, 20)
     page.uncheck("#mixes")
-    assert page.text_content("#effect") == ""
+    assert page.text_content("#accuracy") == f"{model.score(IMAGES[:1], TRUTHS[:1]):.1%} right"
+    assert not is_red(page, 50, 70)
 
 
 def test_a_notebook_shows_it_in_a_sandbox(watched, model):
@@ -248,24 +281,22 @@ def test_any_image_shows(watched, model):
     page = show(watched, model, images, [np.full(shape[:2], -1) for shape in shapes])
     page.fill("#split", "0.5")
     for index in range(len(shapes)):
-        page.wait_for_selector(f"#name:text('image {index}')")
+        ready(page, f"image {index}")
         page.click("#labelling", click_count=3)
         page.click("#dendrogram")
         assert sum(bars(page)) == pytest.approx(1, abs=0.02)
-        assert page.text_content("#accuracy") == ""
+        assert "%" not in page.text_content("#accuracy")
         page.keyboard.press("ArrowRight")
 
 
 def test_masks_are_read_in_the_training_masks_own_numbers():
     masks = [np.where(mask < 0, -1, 10 * mask + 10) for mask in MASKS]
     model = trained(NoLinks(), masks=masks, legend=None)
-    assert (
-        f'"accuracy": {model.score(IMAGES[:1], masks[:1])}'
-        in vision.view(model, IMAGES, masks).html
-    )
+    counts = model.evaluate(IMAGES[:1], masks[:1]).pixels
+    assert f'"confusion": [[0, 0, {counts[0, 0]}]' in vision.view(model, IMAGES, masks).html
 
 
-def test_bad_requests_are_refused(model, folder, capsys):
+def test_bad_requests_are_refused(model, folder, capsys, monkeypatch):
     for arguments, cause in [
         ((replace(model), IMAGES), "call fit"),
         (("model.npz", IMAGES), "expected a Segmenter"),
@@ -276,5 +307,15 @@ def test_bad_requests_are_refused(model, folder, capsys):
     ]:
         with pytest.raises(VisionError, match=cause):
             vision.view(*arguments)
-    assert main(["view", str(folder / "model.npz"), str(folder), "-o", str(folder / "a.png")]) == 2
-    assert "a.png: must end in .html" in capsys.readouterr().err
+    with pytest.raises(VisionError, match="needs image files"):
+        vision.view(None, IMAGES, strokes=folder)
+    monkeypatch.chdir(folder)
+    for arguments, cause in [
+        ("model.npz images -o a.png", "a.png: must end in .html"),
+        ("model.npz -o a.html", "name the images after it"),
+        ("images --scale 2 -o a.html", "--scale needs a model"),
+        ("imgs -o a.html", "imgs: No such file"),
+        ("images --strokes nowhere -o a.html", "nowhere: no such file"),
+    ]:
+        assert main(["view", *arguments.split()]) == 2
+        assert cause in capsys.readouterr().err
