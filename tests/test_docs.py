@@ -57,6 +57,9 @@ def photographs(tmp_path_factory):
     strokes[::4] = 1 + mask[::4]
     Image.fromarray(image).save(folder / "photo.jpg")
     Image.fromarray(strokes).save(folder / "strokes.png")
+    (folder / "strokes").mkdir()
+    Image.fromarray(strokes).save(folder / "strokes/3.png")
+    (folder / "strokes/legend.json").write_text('{"ground": 1, "sky": 2, "brick": 3}')
     model = vision.Segmenter("independent").fit(*vision.load_dataset(images, masks))
     model.save(folder / "model.npz")
     return folder

@@ -8,7 +8,7 @@ from sphinx.util.docutils import SphinxDirective
 
 NAVIGATION = {
     "Getting started": """docs/install docs/tutorial docs/image-tutorial examples/README
-        docs/migrating""",
+        docs/painting docs/migrating""",
     "The engine": """docs/graphs docs/constraints docs/inference docs/solvers docs/learning
         docs/files""",
     "Images": """docs/segmentation docs/datasets docs/size-and-brightness docs/default-preset

@@ -4,9 +4,10 @@ const ACCENT = "#ffd25e";
 
 // Clears the canvas, matches it to the screen's pixels, and returns a context in CSS pixels.
 function freshContext(canvas) {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+  if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
   const context = canvas.getContext("2d");
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   context.lineJoin = context.lineCap = "round";
   return context;

@@ -8,6 +8,8 @@ from tests.vision.viewer.pages import FILES, IMAGES, TRUTHS, trained, visit
 from vision.cli import main
 from vision.structure import Pyramid
 
+QUICK = ["--disable-gpu", "--single-process", "--disable-features=RenderDocument"]
+
 
 @pytest.fixture(scope="package")
 def model():
@@ -33,8 +35,9 @@ def tab():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield browser.new_page(viewport={"width": 1000, "height": 700}, offline=True)
+        browser = playwright.chromium.launch(executable_path=path, args=QUICK)
+        screen = {"viewport": {"width": 1000, "height": 700}, "device_scale_factor": 0.5}
+        yield browser.new_page(**screen, offline=True)  # few pixels are quick to draw
         browser.close()
 
 

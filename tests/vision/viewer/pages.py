@@ -1,5 +1,7 @@
 """Small images and models, and ways to read a page as its user sees it."""
 
+import itertools
+
 import numpy as np
 
 import vision
@@ -13,6 +15,7 @@ NAMES = [
     "<img src=x> ñ\u2028",
 ]
 FILES = ['<b onclick="x">it\'s &amp; $style #ü.png', "portrait.png"]
+_VISITS = itertools.count()
 
 
 def sample(seed, shape):
@@ -35,8 +38,7 @@ def trained(structure, patches=None, masks=MASKS, legend=NAMES):
 
 
 def visit(page, path, settings=""):
-    page.goto("about:blank")
-    page.goto(f"{path.as_uri()}#{settings}")
+    page.goto(f"{path.as_uri()}?{next(_VISITS)}#{settings}")  # a new query loads it anew
     return ready(page)
 
 
@@ -65,7 +67,8 @@ def place(page, row, column, shape=(60, 90), pane="#labelling"):
 def colour_at(page, pane, row, column):
     script = """(canvas, [x, y]) => {
         const { left, top } = canvas.getBoundingClientRect();
-        return [...canvas.getContext('2d').getImageData(x - left, y - top, 1, 1).data.slice(0, 3)];
+        const at = [x - left, y - top].map((place) => place * devicePixelRatio);
+        return [...canvas.getContext('2d').getImageData(...at, 1, 1).data.slice(0, 3)];
     }"""
     return np.array(page.eval_on_selector(pane, script, place(page, row, column, pane=pane)))
 

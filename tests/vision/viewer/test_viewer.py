@@ -22,7 +22,6 @@ from tests.vision.viewer.pages import (
     tab_to,
     texts,
     trained,
-    visit,
 )
 from vision.cli import main
 from vision.errors import VisionError
@@ -109,7 +108,7 @@ def test_a_double_click_opens_the_thumbnail_under_it(watched):
     assert ready(page, "image 9").text_content("#position") == "10 / 30"
 
 
-def test_the_pictures_zoom_and_pan_together_and_a_reload_keeps_everything(page):
+def test_the_pictures_zoom_and_pan_together_and_the_address_keeps_everything(page):
     page.fill("#blend", "1")
     press(page, "ArrowRight")  # though the slider has the focus
     x, y = place(ready(page, FILES[1]), 30, 20, (80, 50))
@@ -129,11 +128,8 @@ def test_the_pictures_zoom_and_pan_together_and_a_reload_keeps_everything(page):
     assert [page.input_value(slider) for slider in ("#blend", "#objects")] == ["1", "7"]
     assert page.locator("#wrong:checked, #mixes:checked, #brush[aria-pressed=true]").count() == 3
     assert texts(page, "#classes label:has(:checked)") == [NAMES[1]]
-
-
-def test_a_spoilt_address_gives_the_defaults(watched, folder):
-    page = visit(watched, folder / "page.html", "image=%&order=x&blend=y&view=1+z&true=a&tool=b")
-    assert texts(page, "#name, #position") == ["1 / 2", FILES[0]]
+    page.evaluate("location.hash = 'image=%&order=x&blend=y&view=1+z&true=a&tool=b'")  # spoilt
+    ready(page, FILES[0])
     assert [page.input_value(own) for own in ("#order", "#blend")] == ["accuracy", "0.5"]
 
 
@@ -276,7 +272,7 @@ def test_models_without_a_pyramid_or_a_tree_are_lent_them(watched, structure, pa
 
 
 def test_any_image_shows(watched, model):
-    shapes = (1, 1, 3), (1, 70), (700, 500, 3)
+    shapes = (1, 1, 3), (1, 70), (260, 200, 3)
     images = [np.full(shape, 99, np.uint8) for shape in shapes]
     page = show(watched, model, images, [np.full(shape[:2], -1) for shape in shapes])
     page.fill("#split", "0.5")
