@@ -2,14 +2,17 @@
 
 import html
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from importlib.resources import files
+from itertools import repeat
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fgraph.io.files import write_bytes
-from vision._pipeline.opening import source_of
+from vision._pipeline.labelling import Labelling
 from vision._pipeline.pairs import Pair, training_pairs
 from vision._types import FilePath
 from vision.datasets import Images, Legend
@@ -47,6 +50,12 @@ class Page:
         )
 
 
+class _Inputs(NamedTuple):
+    image: Item
+    truth: Pair | None
+    strokes: Pair | None
+
+
 def view(
     model: Segmenter | None,
     images: Any,
@@ -63,15 +72,16 @@ def view(
     strokes: those painted so far, as a folder or as arrays for `Segmenter.fit`.
     legend: the classes to paint, as for `load_dataset`. By default they are those in the
         `legend.json` of the strokes' folder, or else the model's or the masks'.
-    n_jobs, progress: as for `Segmenter`; by default the model's.
+    n_jobs, progress: as for `Segmenter`, if there is no model.
     """
+    images = list(images) if isinstance(images, Iterator) else images
     known: Legend | None = None
     truths: list[Pair] = []
     if model is not None:
         if not isinstance(model, Segmenter):
             raise VisionError(f"expected a Segmenter or None, not a {type(model).__name__}")
         check_fitted(model, "model_")
-        known, n_jobs, progress = model.legend_, n_jobs or model.n_jobs, progress or model.progress
+        known = model.legend_
         if masks is not None:
             truths = model.paired(images, masks)
         elif isinstance(images, Images):
@@ -83,14 +93,17 @@ def view(
     if not 0 < len(items) <= MAX_IMAGES:
         raise VisionError(f"a page shows 1 to {MAX_IMAGES} images, not {len(items)}")
     painted, palette = earlier_strokes(images, items, strokes, legend, known)
-    records = for_each(
-        partial(_record, model, len(items)),
-        items,
-        truths or [None] * len(items),
-        painted,
-        n_jobs=n_jobs,
-        progress=progress and "drawing",
-    )
+    inputs = map(_Inputs, items, truths or repeat(None), painted)
+    by_name = {own.image.name: own for own in inputs}
+
+    def record(name: str, found: Labelling | None = None) -> Record:
+        return _record(by_name[name], found, len(items))
+
+    if model:  # by the route that `segment` takes
+        records = model.map(lambda found: record(found.name, found), images)
+    else:
+        names = [item.name for item in items]
+        records = for_each(record, names, n_jobs=n_jobs, progress=progress and "drawing")
     entries, details = zip(*records, strict=True)
     data = {
         "names": known.names if known else [],
@@ -113,13 +126,13 @@ def view(
     )
 
 
-def _record(
-    model: Segmenter | None, n_images: int, item: Item, truth: Pair | None, strokes: Pair | None
-) -> Record:
-    image, classes = truth.read() if truth else (checked_image(item.read(), item.name), None)
-    found = model.labelling(source_of(item, image), n_images=n_images) if model else None
-    painted = strokes._replace(image=Item([image], item.name)).read()[1] if strokes else None
-    return record_of(image, found, classes, painted, n_images)
+def _record(inputs: _Inputs, found: Labelling | None, n_images: int) -> Record:
+    item, *pairs = inputs
+    is_read = found is not None and isinstance(found.image, np.ndarray)  # not so a very large TIFF
+    image = found.image if found and is_read else checked_image(item.read(), item.name)
+    read = Item([image], item.name)
+    truth, strokes = (pair._replace(image=read).read()[1] if pair else None for pair in pairs)
+    return record_of(image, found, truth, strokes, n_images)
 
 
 def _element(name: str, data: Any) -> str:

@@ -66,7 +66,7 @@ def test_evaluate_and_view_work_at_the_scale_that_is_given(folder, tmp_path, cap
     score = partial(vision.load(model).score, *vision.load_dataset(folder, legend="msrc9"))
     assert json.loads(capsys.readouterr().out)["pixel_accuracy"] == score(scale=0.25) != score()
     assert run("view", model, folder / "3.png", "--scale", 0.25, "-o", page) == 0
-    assert '"size": [64, 48], "width": 16, "height": 12' in page.read_text()
+    assert '"patchSize": [16, 12]' in page.read_text()
     assert run("view", model, folder / "3.png", "--scale", 0, "-o", page) == 2
 
 

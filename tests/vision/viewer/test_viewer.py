@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
 import vision
 from tests.vision.viewer.pages import (
@@ -290,6 +292,16 @@ def test_masks_are_read_in_the_training_masks_own_numbers():
     model = trained(NoLinks(), masks=masks, legend=None)
     counts = model.evaluate(IMAGES[:1], masks[:1]).pixels
     assert f'"confusion": [[0, 0, {counts[0, 0]}]' in vision.view(model, IMAGES, masks).html
+
+
+def test_a_large_tiff_shows_the_labels_that_segment_writes(watched, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("vision._image_files.windows.LARGE", 100)
+    monkeypatch.chdir(tmp_path)
+    tifffile.imwrite("slide.tif", IMAGES[0], tile=(16, 16))
+    model.save("model.npz")
+    assert main(["segment", "model.npz", "slide.tif", "-o", "out"]) == 0
+    page = show(watched, model, vision.datasets.Images.of("slide.tif"))
+    assert np.array_equal(shown_labels(page), Image.open("out/slide.png"))
 
 
 def test_bad_requests_are_refused(model, folder, capsys, monkeypatch):
