@@ -43,7 +43,9 @@ cdef object borrowed(const void* data, cnp.npy_intp size, int type_number):
     return cnp.PyArray_SimpleNewFromData(1, &size, type_number, <void*>data)
 
 
-cdef void custom_messages(void* address, const i32* factors, i64 n, double* rows) noexcept with gil:
+cdef void custom_messages(
+    void* address, const i32* factors, i64 n, double* rows, bint decides
+) noexcept with gil:
     caller, state, maximise = <tuple>address
     try:
         if rows == NULL:
@@ -53,6 +55,7 @@ cdef void custom_messages(void* address, const i32* factors, i64 n, double* rows
             borrowed(factors, n, cnp.NPY_INT32),
             borrowed(rows, n * size, cnp.NPY_FLOAT64).reshape(n, size),
             maximise,
+            decides,
         )
     except BaseException as error:
         (<Caller>caller).fail(error)

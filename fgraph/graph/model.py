@@ -400,12 +400,18 @@ class Model(NamedTuple):
             )
             yield factors, logs.reshape(len(states), len(factors))
 
-    def custom_messages(self, factors: Array, rows: Array, maximise: bool) -> None:
-        """Replaces each factor's cavities, end to end in its row, by its messages."""
+    def custom_messages(
+        self, factors: Array, rows: Array, maximise: bool, decides: bool = False
+    ) -> None:
+        """Replaces each factor's cavities, end to end in its row, by its messages.
+
+        With `decides`, which only the engine's own factors get, they allow one best assignment.
+        """
         custom, which = self._custom(factors)
         ends = self.structure.n_states[self.structure.scope_of(factors[0])].cumsum()
         cavities = [cavity.copy() for cavity in np.split(rows, ends[:-1], axis=1)]
-        rows[:] = np.concatenate(custom.messages(cavities, which, bool(maximise)), axis=1)
+        send = custom.decisions if decides else partial(custom.messages, maximise=bool(maximise))
+        rows[:] = np.concatenate(send(cavities, which), axis=1)
 
     def _custom(self, factors: Array) -> tuple[Any, Array]:
         kind = self.structure.kind_of(factors[0])

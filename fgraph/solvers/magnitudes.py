@@ -37,6 +37,7 @@ from fgraph.solvers.penalties import (
     without_gaps,
 )
 from fgraph.solvers.rewriting import with_full_tables
+from fgraph.solvers.separately import solve_separately
 
 _LARGE = 2.0**13  # beside more, float32 loses over 1e-4
 _HUGE = 2.0**20  # beside more, float64 loses over 1e-10
@@ -71,6 +72,8 @@ def solve_in_range(query: Query, solve: Solve, is_exact_on_forests: bool) -> Ans
         if answer := _with_custom_tables(query, solve):
             return answer
         largest = math.inf
+    if maximise and not model.is_plain and _has_tiny_piece(model, is_exact_on_forests):
+        return solve_separately(query, lambda own: solve_in_range(own, solve, False))
     is_ordinary = largest <= _LARGE and largest * len(model.structure.kind) <= _LARGE_SUM
     if is_ordinary and not (repulsion > _LARGE or has_empty_rule or 0 < largest < _TINY):
         answer = solve(query)
@@ -86,6 +89,25 @@ def solve_in_range(query: Query, solve: Solve, is_exact_on_forests: bool) -> Ans
     if answer.marginals is not None:
         answer.marginals = answer.marginals.astype(query.dtype, copy=False)
     return _restored(_honest(answer, query, form.sound_total), form, model, maximise)
+
+
+def _has_tiny_piece(model: Model, is_exact_on_forests: bool) -> bool:
+    """Whether a row or a part needs a scale of its own, lest its gaps pass for rounding."""
+    if is_exact_on_forests and is_one_forest(model):
+        return False
+    values = model.values
+    if "has a tiny piece" not in values.cache:
+        totals = _summed(model, [_magnitudes(values.common), _magnitudes(values.per_row)])
+        least = _TINY * min(_TINY, extremes_of(model).largest)
+        values.cache["has a tiny piece"] = ((totals > 0) & (totals < least)).any()
+    return bool(values.cache["has a tiny piece"])
+
+
+def _magnitudes(pool: Tables) -> Array:
+    """Each table's largest finite magnitude."""
+    sizes = np.abs(pool.data, where=np.isfinite(pool.data), out=np.zeros(pool.data.shape))
+    found: Array = np.maximum.reduceat(sizes, pool.start[:-1], axis=-1)
+    return found
 
 
 def _in_best_form(query: Query, solve: Solve, is_exact: bool) -> tuple["Centred", Answer]:

@@ -75,6 +75,10 @@ def _joined(query: Query, found: list[Answer], firsts: Array) -> Answer:
         answer.state = Pieces(factor_start, [answer.state for answer in found])
     elif query.task != "log_z":
         answer.states = arrays("states", len(structure.n_states))
+    if any(own.optimal is not None for own in found):
+        for own in found:
+            own.optimal = own.is_optimal()
+        answer.optimal = arrays("optimal", query.n_parts)
     return answer
 
 

@@ -321,3 +321,25 @@ def test_wide_range_is_as_exact_as_log_sum_exp(solver):
     result, truth = fg.marginals(spec.graph, solver=solver), Enumeration(spec)
     assert_allclose(result.factor(2), truth.marginal([0, 1]), atol=1e-10)
     assert result.log_z == pytest.approx(truth.log_z, abs=1e-10)
+
+
+@pytest.mark.parametrize("solver", [None, fg.TRWS(tol=0, max_iter=10)], ids=["auto", "trws"])
+@pytest.mark.parametrize("scales", [(1, 1e-15), (1e-4, 1e-19)])
+def test_each_row_and_part_is_solved_at_its_own_scale(solver, scales):
+    pairs = np.column_stack(np.triu_indices(8, 1))
+    tables = np.random.default_rng(0).normal(size=(len(pairs), 3, 3))
+
+    def scaled(scale):
+        g = fg.FactorGraph()
+        g.add_variables(8, 3)
+        g.add_factors(pairs, log_potentials=scale * tables)
+        return g
+
+    alone = fg.most_probable(scaled(1), solver=solver)
+    rows = np.multiply.outer(scales, tables)
+    batch = scaled(1).with_values(np.arange(len(pairs)), log_potentials=rows, batch=True)
+    for g in batch, fg.union([scaled(scale) for scale in scales]):
+        found = fg.most_probable(g, solver=solver)
+        assert_array_equal(found.optimal, [alone.optimal] * 2)
+        assert_allclose(found.log_score, alone.log_score * np.array(scales))
+    assert alone.optimal == (solver is None)

@@ -69,7 +69,9 @@ cdef struct Setup:
     Watch* watch
     # Factors that are written in Python. After a failure, these stop the watch.
     void* custom
-    void (*custom_messages)(void* custom, const i32* factors, i64 n, double* rows) noexcept nogil
+    void (*custom_messages)(
+        void* custom, const i32* factors, i64 n, double* rows, bint decides
+    ) noexcept nogil
     bint (*is_custom_possible)(void* custom, const i32* states) noexcept nogil
 
 

@@ -85,7 +85,9 @@ cdef double* ask_custom_factor(
     const Run* run, Worker* worker, Tile* tile, const i32* edges, i64 first_edge, i64 n,
     bint has_message,
 ) noexcept nogil:
-    """Returns a row of messages per node, to be freed. Without `edges`, the tile is ready."""
+    """Returns a row of messages per node, to be freed. Without `edges`, the tile is ready, and if
+    it sends to all, its messages are to allow only the node's best assignment."""
+    cdef bint decides = edges == NULL and tile.only < 0
     cdef i64 i, axis, k, size = tile.group.states
     cdef double* rows = <double*>malloc(n * (size * sizeof(double) + sizeof(i32)))
     cdef i32* factors = <i32*>(rows + n * size)
@@ -104,7 +106,7 @@ cdef double* ask_custom_factor(
             cavity = <const real*>(worker.cavity + states_at(slot, NARROW))
             for k in range(slot.n_states):
                 rows[i * size + slot.states_before + k] = 0 if axis == tile.only else cavity[k]
-    run.setup.custom_messages(run.setup.custom, factors, n, rows)
+    run.setup.custom_messages(run.setup.custom, factors, n, rows, decides)
     return rows
 
 

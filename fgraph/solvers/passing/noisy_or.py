@@ -10,17 +10,19 @@ beats whatever is added to both (Nemhauser and Ullmann). Few are left, as the la
 """
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
 from fgraph._support.types import Array
 from fgraph.errors import TooLargeError
-from fgraph.factors.custom import Checked, CustomFactor
+from fgraph.factors.custom import CustomFactor
 from fgraph.factors.kinds import Code, Kind
 from fgraph.graph.model import Model, Structure, stacked
 from fgraph.solvers import costs
 
 _MOST_TABLE_ARITY = 14
+_LONGEST_UNTRACED = 24  # each variable that is decoded on its own takes a search
 _MOST_SETS = 4000  # that are kept; two such lists are paired for each cause
 
 
@@ -46,7 +48,7 @@ def with_long_noisy_ors_searched(model: Model) -> Model:
     kind[noisy], which = len(structure.kinds), np.arange(len(noisy))
     return model._replace(
         structure=structure.changed(
-            kind=kind, kinds=(*structure.kinds, Kind(Code.CUSTOM, 0, Checked(factor)))
+            kind=kind, kinds=(*structure.kinds, Kind(Code.CUSTOM, _LONGEST_UNTRACED, factor))
         ),
         values=model.values.replaced([(noisy, stacked(which[:, None].astype(float)), which)]),
     )
@@ -62,8 +64,14 @@ class _Searched(CustomFactor):
         return np.where(states[:, -1], _log_firing(total), -total)
 
     def messages(self, cavities: list[Array], which: Array, maximise: bool) -> list[Array]:
+        return self._each(_messages, cavities, which)
+
+    def decisions(self, cavities: list[Array], which: Array) -> list[Array]:
+        return self._each(_decisions, cavities, which)
+
+    def _each(self, send: Callable[..., Array], cavities: list[Array], which: Array) -> list[Array]:
         rows = zip(np.stack(cavities, axis=1), which, strict=True)
-        return list(np.stack([_messages(own, self.strengths[i]) for own, i in rows], axis=1))
+        return list(np.stack([send(own, self.strengths[i]) for own, i in rows], axis=1))
 
 
 def _log_firing(strength: Array) -> Array:
@@ -78,9 +86,7 @@ def _messages(cavities: Array, strengths: Array) -> Array:
     added = np.column_stack([np.zeros(len(causes)), strengths[:-1]])
     quiet = (causes - added).max(axis=1)  # with the output off, each cause is best alone
     before, after = np.append(0, quiet.cumsum()), np.append(quiet[::-1].cumsum()[::-1], 0)
-    steps = list(zip(causes, added, strict=True))
-    firsts = list(itertools.accumulate(steps, _extended, initial=(np.zeros(1), np.full(1, leak))))
-    lasts = list(itertools.accumulate(steps[::-1], _extended, initial=(np.zeros(1), np.zeros(1))))
+    firsts, lasts = _sets(causes, added, leak), _sets(causes[::-1], added[::-1], 0)
     found = np.empty(cavities.shape)
     for i, (first, last) in enumerate(zip(firsts, lasts[-2::-1], strict=False)):
         gains, totals = (
@@ -92,6 +98,28 @@ def _messages(cavities: Array, strengths: Array) -> Array:
     gains, totals = firsts[-1]
     found[-1] = before[-1] - leak, (gains + _log_firing(totals)).max(initial=-np.inf)
     return found
+
+
+def _decisions(cavities: Array, strengths: Array) -> Array:
+    """Messages that allow only one of the best assignments."""
+    causes, output, leak = cavities[:-1], cavities[-1], strengths[-1]
+    added = np.column_stack([np.zeros(len(causes)), strengths[:-1]])
+    lasts = _sets(causes[::-1], added[::-1], 0)
+    states, total = np.append((causes - added).argmax(axis=1), 0), leak
+    if_on = (lasts[-1][0] + _log_firing(lasts[-1][1] + leak)).max() + output[1]
+    if if_on > (causes - added).max(axis=1).sum() - leak + output[0]:
+        states[-1] = 1
+        for i, (gains, totals) in enumerate(lasts[-2::-1]):
+            rest = (gains + _log_firing(np.add.outer(total + added[i], totals))).max(axis=1)
+            states[i] = (causes[i] + rest).argmax()
+            total += added[i, states[i]]
+    return np.where(states[:, None] == np.arange(2), 0, -np.inf)
+
+
+def _sets(causes: Array, added: Array, leak: float) -> list[tuple[Array, Array]]:
+    """The sets that are worth keeping after each number of causes."""
+    steps = zip(causes, added, strict=True)
+    return list(itertools.accumulate(steps, _extended, initial=(np.zeros(1), np.full(1, leak))))
 
 
 def _extended(sets: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[Array, Array]:

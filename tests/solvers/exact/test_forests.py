@@ -96,8 +96,22 @@ def test_a_long_count_and_a_wide_chain_need_no_tables():
 @given(rng=seeds)
 def test_a_long_noisy_or_is_maximised_without_its_table(rng, monkeypatch):
     monkeypatch.setattr("fgraph.solvers.passing.noisy_or._MOST_TABLE_ARITY", 0)
+    monkeypatch.setattr("fgraph.solvers.passing.noisy_or._LONGEST_UNTRACED", rng.choice([1, 24]))
     scopes = [rng.permutation(7).tolist(), [6, 7, 8], [9]]
     assert_matches_enumeration(logical_model("noisy-or", rng, scopes, rng.choice([0.3, 3])))
+
+
+def test_a_long_noisy_or_is_decoded_by_one_search(monkeypatch):
+    from fgraph.solvers.passing import noisy_or
+
+    searches, search = [], noisy_or._sets
+    monkeypatch.setattr(noisy_or, "_sets", lambda *own: searches.append(1) or search(*own))
+    g = fg.FactorGraph()
+    causes, effect = g.add_variables(200, 2), g.add_variable(None, 2)
+    g.add_unaries(causes, potentials=[0.99, 0.01])
+    g.add_factor([*causes, effect], fg.NoisyOr(0.5))
+    assert fg.most_probable(g, evidence={effect: 1})[causes].sum() == 1  # though all of them tie
+    assert len(searches) < 10
 
 
 def test_the_best_of_sixty_causes():

@@ -87,7 +87,10 @@ cdef inline bint is_traced(const Run* run, const Group* group) noexcept nogil:
     """Whether a node's variables are decided all at once, as one by one would be quadratic.
 
     On a loopy graph that overlooks their other neighbours, so it is kept for very long nodes.
+    A custom node can decide its binary variables if it has a cap, and does so past that many.
     """
+    if group.code == CUSTOM:
+        return 0 < group.cap < group.arity
     return has_trait(group.code, AUTOMATON) and group.arity > (
         thresholds.longest_untraced if run.setup.passes == NULL
         else thresholds.longest_untraced_in_forest
@@ -97,9 +100,15 @@ cdef inline bint is_traced(const Run* run, const Group* group) noexcept nogil:
 cdef void trace_node(Run* run, Worker* worker, i32 edge) noexcept nogil:
     cdef Tile tile
     cdef i64 axis, v, reached = 0
+    cdef vec* message
     messages_given(run, worker, &tile, edge, to_edge=False)
     for axis in range(0 if run.setup.watch.stopped else tile.group.arity):
         v = run.layout.edge_variable[edge_on_axis(run.layout, edge, axis)]
+        if tile.group.code == CUSTOM:
+            if run.best.latest[v] == UNDECIDED:
+                message = worker.out + states_at(&tile.slots[axis], NARROW)
+                run.best.latest[v] = best_state(message, 2)
+            continue
         if run.best.latest[v] == UNDECIDED:
             run.best.latest[v] = best_step(tile.group, worker.suffix, worker.cavity, axis, reached)
         reached = after_step(tile.group, reached, run.best.latest[v])
