@@ -64,6 +64,7 @@ def _rehearse_labelling(model: Segmenter, picture: Picture, patches: Patches, sc
     require(trained.dtype.kind == "i" and trained.ndim == 1, "the list of trained classes")
     require(np.array_equal(trained, np.intersect1d(trained, range(n))), "a trained class")
     require(isinstance(model.is_indexed_, bool), "the masks' numbering")
+    require(model.coupling_ is None or model.coupling_.weights.shape == (n,), "the coupling")
     model.legend_.checked(trained)
     reading = Reading(Source.of(picture.pixels, ""), np.zeros(1), np.ones(1))
     found = Labelling(reading, Scale(1, _SHAPE, ""), model.front_end_, model.model_, trained, n)

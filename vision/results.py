@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -14,19 +15,23 @@ from tqdm import tqdm
 from vision import output
 from vision._image_files.reading import is_jpeg, read_header
 from vision._pipeline.labelling import Labelling, Mosaic
+from vision._pipeline.volumes import depth_of
 from vision._types import Array
 from vision.datasets import Images, Legend
 from vision.datasets.values import is_colour
+from vision.jobs import n_threads
 from vision.output.measurements import Meter, Table, write_tables
+from vision.output.ranking import errors_by_class, expected_counts
 from vision.picture import MAX_PIXELS
 from vision.resizing import shrunk_shape
 from vision.segmenter import Segmenter
 
 OVERVIEW_PIXELS = 8_000_000  # of the overlay of an image that is not in memory
+_SLICES_PER_JOB = 16  # that wait in memory to be written
 
 
 class Results:
-    """Of `images`, in `folder`; and their measurements in the file `measure`, if there is one."""
+    """Of `images`, in `folder`. `measure` and `rank` are files for tables, if those are wanted."""
 
     def __init__(
         self,
@@ -35,10 +40,15 @@ class Results:
         folder: Path,
         with_probabilities: bool,
         measure: Path | None = None,
+        rank: Path | None = None,
     ) -> None:
         self._model, self._images, self._folder = model, images, folder
         self._with_probabilities, self._legend = with_probabilities, _with_void(model.legend_)
-        self._measure = measure
+        self._measure, self._rank = measure, rank
+        self._needs_probabilities = with_probabilities or rank is not None
+        self._expected: dict[tuple[Path, int | None], Any] = dict.fromkeys(
+            zip(images.paths, images.slices, strict=True), 0
+        )
         self._tables: dict[Path, list[Table]] = {path: [] for path in images.paths}
         self._is_stopped = False
         self._stacks: dict[Path, list[int]] = {}
@@ -68,6 +78,18 @@ class Results:
             self._write_stack(path, self._images[indices])
         if self._measure:
             write_tables(self._measure, [table for own in self._tables.values() for table in own])
+        if self._rank:
+            write_tables(self._rank, self._ranking())
+
+    def _ranking(self) -> list[Table]:
+        rows: list[Table] = []
+        for (path, index), counts in self._expected.items():
+            errors = errors_by_class(counts)
+            row = {"image": str(path)} | ({} if index is None else {"slice": index})
+            weakest = self._legend.names[errors.argmax()] if errors.any() else ""
+            rows.append(row | {"expected_error": errors.sum(), "weakest_class": weakest})
+        rows.sort(key=lambda row: -row["expected_error"])
+        return [row | {"rank": [place]} for place, row in enumerate(rows, 1)]
 
     def _write_picture(self, found: Labelling) -> None:
         image, source = Path(found.name), found.reading.source
@@ -83,7 +105,7 @@ class Results:
 
         def bands() -> Iterator[tuple[Array, Array | None]]:
             top = 0
-            for labels, probabilities in found.bands(self._with_probabilities):
+            for labels, probabilities in found.bands(self._needs_probabilities):
                 if self._is_stopped and isinstance(found, Mosaic):
                     raise KeyboardInterrupt
                 own = rows[(top <= rows) & (rows < top + len(labels))] - top
@@ -104,17 +126,22 @@ class Results:
         """The overlay shows the middle slice."""
         choices: dict[str | None, None] = {}
         header, shown = read_header(path).settled(as_stack=True), []
-        depth = header.depth
+        depth = depth_of(path, slices.is_volume)
         shape = (depth, *header.shape) if depth > 1 else header.shape
 
         def work(found: Labelling) -> tuple[Array, Array | None, Array]:
             choices[_choice(found)] = None
-            labels, rows = zip(*found.bands(self._with_probabilities), strict=True)
+            labels, rows = zip(*found.bands(self._needs_probabilities), strict=True)
             probabilities = np.concatenate(rows) if rows[0] is not None else None
             return np.concatenate(labels), probabilities, found.image
 
         def bands() -> Iterator[tuple[Array, Array | None]]:
-            for index, (labels, probabilities, pixels) in enumerate(self._model.map(work, slices)):
+            # Threads do not wait for their results to be taken, unless they label a volume.
+            is_joined = self._model.coupling_ and depth > 1
+            step = len(slices) if is_joined else _SLICES_PER_JOB * n_threads(self._model.n_jobs)
+            parts = (slices[first : first + step] for first in range(0, len(slices), step))
+            results = (own for part in parts for own in self._model.map(work, part))
+            for index, (labels, probabilities, pixels) in enumerate(results):
                 if index == len(slices) // 2:
                     shown.append(labels)
                 if index % depth == 0:
@@ -153,7 +180,10 @@ class Results:
 
             def labels() -> Iterator[Array]:
                 nonlocal has_void
-                for band, probabilities in bands:
+                for index, (band, probabilities) in enumerate(bands):
+                    if self._rank and probabilities is not None:
+                        key = image, index if len(shape) == 3 else None
+                        self._expected[key] += expected_counts(probabilities)
                     for append in appenders:
                         append(probabilities)
                     has_void |= bool(band.min() < 0)

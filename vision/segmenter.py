@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from vision._pipeline import presets, storage
+from vision._pipeline import presets, storage, volumes
+from vision._pipeline.coupling import Coupling
 from vision._pipeline.fitting import fitted_parts
 from vision._pipeline.frontend import FrontEnd
 from vision._pipeline.labelling import Labelling, Mosaic
@@ -57,6 +58,7 @@ class Segmenter(Part):
     scale: Scaling = None
 
     def __post_init__(self) -> None:
+        self.coupling_: Coupling | None = None  # of the slices of a volume
         check_scale(self.scale)
         self._parts()
 
@@ -75,6 +77,8 @@ class Segmenter(Part):
         self.is_indexed_ = pairs[0].is_indexed or not legend.has_numbers
         if not self.is_indexed_:
             self.classes_ = legend.encode(self.classes_).astype(int)
+        self.coupling_ = None
+        self.coupling_ = volumes.validated(self.predict_proba, images, pairs, self.n_jobs)
         return self
 
     def predict(self, images: Any, *, scale: Scaling = None) -> list[Array]:
@@ -93,6 +97,11 @@ class Segmenter(Part):
         """Accuracies and confusion matrices, over the labelled pixels and patches with data."""
         pairs = self.paired(images, masks)
         matrices = self._each(partial(self._confusions, scale, len(pairs)), pairs, "scoring")
+        if self._volumes_in(images):
+            named = {pair.image.name: pair for pair in pairs}
+            matrices = self.map(
+                lambda found: self._scored(found, named[found.name].read()[1]), images, scale=scale
+            )
         return Scores(self.legend_.names, *reduce(np.add, matrices))
 
     def paired(self, images: Any, masks: Any) -> list[Pair]:
@@ -121,8 +130,16 @@ class Segmenter(Part):
         if isinstance(images, Images):
             images = images.suiting(len(self._fitted().front_end_.intensities_.low))
         items = items_of(images, "image")
-        apply = partial(self._fitted()._apply, work, scale, len(items))
-        return self._each(apply, items, "labelling")
+
+        def each(work: Callable[[Labelling], Any], some: Sequence[Item]) -> Iterator[Any]:
+            return self._each(partial(self._apply, work, scale, len(some)), some, "labelling")
+
+        if runs := self._fitted()._volumes_in(images):
+            assert self.coupling_
+            return volumes.mapped(
+                work, each, items, runs, self.coupling_, self.n_jobs, self.progress
+            )
+        return each(work, items)
 
     def labelling(self, source: Source, scale: Scaling = None, n_images: int = 1) -> Labelling:
         """As `label`, for one of `n_images` images that share the cores."""
@@ -146,6 +163,9 @@ class Segmenter(Part):
         check_fitted(self, "model_")
         return self
 
+    def _volumes_in(self, images: Any) -> list[range]:
+        return volumes.volumes_in(images) if self.coupling_ else []
+
     def _parts(self) -> tuple[FrontEnd, Model]:
         given = {name: getattr(self, name) for name in presets.Preset._fields}
         changes = {name: part for name, part in given.items() if part is not None}
@@ -165,8 +185,10 @@ class Segmenter(Part):
 
     def _confusions(self, scale: Scaling, n_images: int, pair: Pair) -> Array:
         array, truth = pair.read()
-        found, n = self.labelling(source_of(pair.image, array), scale, n_images), len(self.legend_)
-        labels = found.labels()
+        return self._scored(self.labelling(source_of(pair.image, array), scale, n_images), truth)
+
+    def _scored(self, found: Labelling, truth: Array) -> Array:
+        labels, n = found.labels(), len(self.legend_)
         truth = np.where(labels < 0, labels, truth) if labels.min() < 0 else truth
         if isinstance(found, Mosaic):  # whose patches overlap
             return np.array([confusion(truth, labels, n), np.zeros((n, n), int)])

@@ -43,8 +43,19 @@ def add_scale_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_volume_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--volume",
+        action=argparse.BooleanOptionalAction,
+        help="whether the images are the consecutive slices of a volume (default: those of a stack "
+        "are, unless it is a movie)",
+    )
+
+
 def load_segmenter(args: argparse.Namespace) -> Any:
     model = load_model(args, vision.Segmenter)
+    if getattr(args, "volume", None) and not model.coupling_:
+        print(f"{args.model}: has no coupling, so each slice is labelled alone", file=sys.stderr)
     return model if args.scale is None else replace(model, scale=args.scale).knowing(model)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import vision
 from vision.cli.common import (
     add_list_argument,
     add_scale_argument,
+    add_volume_argument,
     add_work_arguments,
     check_outputs,
     load_segmenter,
@@ -48,11 +50,13 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
         "--ignore", action="append", metavar="VALUE", help="a number, colour or class to leave out"
     )
     add_list_argument(parser)
+    add_volume_argument(parser)
 
 
 def _data(args: argparse.Namespace, legend: Any, ignore: Any) -> tuple[Any, Any]:
     options = {"strokes": args.strokes, "legend": legend, "ignore": ignore, "subset": args.list}
-    return vision.load_dataset(args.images, args.masks, **options)
+    images, masks = vision.load_dataset(args.images, args.masks, **options)
+    return replace(images, is_volume=args.volume), masks
 
 
 def _train(args: argparse.Namespace) -> None:
@@ -64,6 +68,11 @@ def _train(args: argparse.Namespace) -> None:
     for name, share in zip(names, counts / counts.sum(), strict=True):
         print(f"{share:8.1%}  {name}", file=sys.stderr)
     model.fit(images, masks).save(args.output)
+    if model.coupling_:
+        gain = model.coupling_.gain
+        print(f"slices will be joined, which added {gain:.3f} to their mean IoU", file=sys.stderr)
+    elif args.volume or any(images.slices):
+        print("slices will be labelled one by one", file=sys.stderr)
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -69,8 +69,11 @@ class _Files(Sequence[Array]):
         return replace(self, paths=paths, slices=tuple(self.slices[i] for i in indices))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Images(_Files):
     """`images[i]` reads a file. A slice, a list of indices or a boolean array selects files."""
+
+    is_volume: bool | None = field(default=None, kw_only=True)  # see `as_volume`
 
     @classmethod
     def of(cls, paths: FilePath | Iterable[FilePath], channels: int | None = None) -> Self:
@@ -85,10 +88,26 @@ class Images(_Files):
     def suiting(self, channels: int) -> Self:
         """As if `of` had been given `channels`, unless slices have been chosen since."""
         files = list(dict.fromkeys(self.paths))
-        return self.of(files, channels) if files and self.names == self.of(files).names else self
+        if not files or self.names != self.of(files).names:
+            return self
+        return replace(self.of(files, channels), is_volume=self.is_volume)
 
     def _read(self, index: int) -> Array:
         return read_slice(self.paths[index], self.slices[index])
+
+
+class _Slices(list[Any]):
+    is_volume = True
+
+
+def as_volume(images: Any, is_volume: bool = True) -> Any:
+    """Marks files or arrays as the consecutive slices of one volume, which a model may join.
+
+    The slices of a stack count as a volume by themselves, unless `is_volume` is false.
+    """
+    if isinstance(images, Images):
+        return replace(images, is_volume=is_volume)
+    return _Slices(images) if is_volume else list(images)
 
 
 class _Checked(NamedTuple):

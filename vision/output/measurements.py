@@ -20,8 +20,9 @@ from vision.part import check_number
 Table = dict[str, Any]  # by heading, a value for each row or one for them all
 BLOCK_PIXELS = 2**23
 _HEADINGS = (
-    "image", "frame", "kind", "class", "object", "objects", "pixels", "share", "area", "volume",
-    "unit", "x", "y", "z", "diameter", "major_axis", "minor_axis", "perimeter", "at_edge",
+    "rank", "image", "slice", "frame", "kind", "class", "object", "objects", "pixels", "share",
+    "area", "volume", "unit", "x", "y", "z", "diameter", "major_axis", "minor_axis", "perimeter",
+    "at_edge",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

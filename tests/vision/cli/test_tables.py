@@ -83,3 +83,16 @@ def test_a_table_replaces_no_other_kind_of_file(model, tmp_path, capsys):
     with pytest.raises(SystemExit):
         segment(model, tmp_path / "a.png", "--measure", str(model))
     assert "written as .csv" in capsys.readouterr().err
+
+
+def test_pictures_and_slices_are_ranked_together(model, tmp_path):
+    images = [IMAGE, *next(scenes(2, first=20, classes=(0, 2)))]
+    (folder := tmp_path / "new").mkdir()
+    Image.fromarray(IMAGE).save(folder / "a.png")
+    tifffile.imwrite(folder / "b.tif", np.array(images[1:]), photometric="rgb")
+    assert segment(model, folder, "--rank", str(tmp_path / "rank.csv")) == 0
+    table = pd.read_csv(tmp_path / "rank.csv")
+    assert table["rank"].tolist() == [1, 2, 3] and table.expected_error.is_monotonic_decreasing
+    expected = map(vision.output.expected_error, vision.load(model).predict_proba(images))
+    assert_allclose(table.sort_values(["image", "slice"]).expected_error, [*expected], rtol=1e-5)
+    assert not list((tmp_path / "out").glob("*.npy"))
