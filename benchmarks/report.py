@@ -49,7 +49,9 @@ def print_standings(records):
         for name in sorted(scores, key=scores.get, reverse=True):
             print(f"  {name:<32}{scores[name]:>6.1f}")
         rounded = fmean(own["rounded score"] for own in notes)
-        print(f"  fgraph scores {rounded:.1f} with its values to one decimal, like the best known")
+        print(f"  fgraph scores {rounded:.1f} with its values rounded like the published ones")
+        if "exact" in notes[0]:
+            print(f"  {sum(own['exact'] for own in notes)} of its answers are exact")
 
 
 def duration(seconds):

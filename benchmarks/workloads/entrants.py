@@ -11,7 +11,7 @@ from benchmarks.harness import SECONDS_VARIABLE, Answer, Contender, Workload, da
 from fgraph.io.evidence import read_query
 
 FOLDER = data_folder() / "uai2022"
-TASKS = {"mpe": "the most probable assignment", "mmap": "marginal MAP"}
+TASKS = {"mpe": "the most probable assignment", "mmap": "marginal MAP", "pr": "log Z"}
 
 
 def known_answers(task):
@@ -35,6 +35,19 @@ def competition_score(log10, known):
     return 100.0 if log10 >= best else 100 * max(log10 - baseline, 0) / (best - baseline or 1)
 
 
+def standing(known, seconds, score, rounded_score):
+    return {
+        "score": round(float(score), 2),
+        "rounded score": round(float(rounded_score), 2),
+        "limit": f"{seconds:g} s",
+        "entrants": {
+            name.removesuffix("@20s"): float(own)
+            for name, own in known.items()
+            if name.endswith("@20s")
+        },
+    }
+
+
 def contest(inputs):
     g, asked, known = inputs
     seconds = float(os.environ.get(SECONDS_VARIABLE, 20))
@@ -53,18 +66,34 @@ def contest(inputs):
             given = g.condition(asked, states=result[asked])
             value = fg.log_partition(given, solver=fg.JunctionTree(), on_impossible="nan").log_z
         log10 = value / math.log(10)
-        notes |= {
-            "score": round(competition_score(log10, known), 2),
-            "rounded score": round(competition_score(round(log10, 1), known), 2),
+        scores = [competition_score(own, known) for own in (log10, round(log10, 1))]
+        notes |= standing(known, seconds, *scores) | {
             "log10": f"{log10:.2f} of {known['best_log10']}",
             "proven": result.optimal,
-            "limit": f"{seconds:g} s",
-            "entrants": {
-                name.removesuffix("@20s"): float(score)
-                for name, score in known.items()
-                if name.endswith("@20s")
-            },
         }
+
+    return solve
+
+
+def partition_contest(inputs):
+    g, _, known = inputs
+    seconds = float(os.environ.get(SECONDS_VARIABLE, 20))
+    truth, baseline = float(known["log10_z"]), float(known["baseline_log10"])
+
+    def solve():
+        result = fg.log_partition(g, time_limit=seconds, threads=1)
+        log10 = result.log_z / math.log(10)
+        scores = [
+            max(100 * (1 - abs(own - truth) / abs(baseline - truth)), 0)
+            for own in (log10, round(log10, 2))
+        ]
+        notes = standing(known, seconds, *scores) | {
+            "log10": f"{log10:.3f} of {truth}",
+            "standard error": f"{result.standard_error / math.log(10):.2g}",
+            "exact": result.exact,
+            "solver": result.solver,
+        }
+        return Answer(notes=notes)
 
     return solve
 
@@ -74,7 +103,7 @@ WORKLOADS = [
         f"uai2022/{task}/{known['name']}",
         f"{about}, with the competition's score beside the entrants'",
         partial(problem, task, known),
-        [Contender("fgraph", contest)],
+        [Contender("fgraph", partition_contest if task == "pr" else contest)],
         needs_data=True,
         by_default=False,
         timeout=7200,

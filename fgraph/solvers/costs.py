@@ -27,7 +27,7 @@ CLIQUE_ENTRIES_PER_SECOND = 2 * 10**8  # what a modest machine can be trusted to
 ORDERING_WORK_PER_SECOND = 1e9  # in the search for an elimination order
 
 # Contraction: products of pairs of tensors.
-SECONDS_PER_PRODUCT = 1e-5
+SECONDS_PER_PRODUCT = 4e-6
 SECONDS_PER_PRODUCT_ENTRY = 8e-10  # that is read or written
 SECONDS_PER_PRODUCT_TERM = 4e-11
 SECONDS_PER_FRESH_BYTE = 3e-10  # to get it from the system
@@ -36,11 +36,10 @@ SECONDS_PER_DRAWN_STATE = 2e-7
 SECONDS_PER_NETWORK = 0.15  # to load BLAS and make a first plan
 SECONDS_PER_NETWORK_LINK = 1e-5  # for each variable of each factor
 SECONDS_PER_NETWORK_ENTRY = 5e-8  # of the factors' tables
-GAIN_PER_PRODUCT_THREAD = 0.5  # they share the memory's bandwidth
 SECONDS_PER_ROTATION_WORK = 1.7e-9  # in the search for a cheap tree
 
 # Merging variables that determine each other.
-SECONDS_PER_MERGED_ENTRY = 1e-8  # of a table, for each of its variables
+SECONDS_PER_MERGED_ENTRY = 2e-8  # of a table, for each of its variables
 
 # One pass over mini-buckets, once their clusters are known.
 SECONDS_PER_BUCKET_PASS = 1e-4

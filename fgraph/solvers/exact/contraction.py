@@ -14,7 +14,6 @@ from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.graph.model import Model
 from fgraph.results import Progress
-from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query, Solver, require_task
 from fgraph.solvers.exact.elimination import Limits, half_of_memory, unordered_plan
 from fgraph.solvers.exact.junction_tree import (
@@ -32,6 +31,7 @@ from fgraph.solvers.separately import solve_separately
 
 _A_DAY = 86_400.0
 _MOST_SEARCH = 0.15  # of the time
+_GAIN_PER_THREAD = 0.5  # they share the memory's bandwidth
 _GROUPS = 64  # of slices, each summed in one place, so that no sum depends on the threads
 _LOG_TOLERANCE = math.log(1e-14)  # of what underflow may have cost, as a share of Z
 _NO_FACTORS = np.empty(0, np.intp)
@@ -110,7 +110,7 @@ class Job:
     def _allowance(self) -> float:
         """In estimated seconds of one worker. Only a time limit makes the threads count."""
         helpers = 0 if self.n_remote else self.threads - 1
-        speed = 1 + costs.GAIN_PER_PRODUCT_THREAD * helpers
+        speed = 1 + _GAIN_PER_THREAD * helpers
         return min(self.seconds, self.query.seconds_left * speed)
 
     def _program(self, n_samples: int) -> Program:

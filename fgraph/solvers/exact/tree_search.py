@@ -111,13 +111,13 @@ def search_tree(
     leaves = [*core.values()]
     if len(leaves) == 1:
         return pairs, (), 0.0
-    tree = _fitted(_improved(_first_tree(leaves, network.size, demand), check), check)
+    tree = _fitted(_improved(first_tree(leaves, network.size, demand), check), check)
     first = len(network.scopes) + len(pairs)
     number = [*core, *range(first, first + len(tree.pairs))]
     return pairs + [(number[a], number[b]) for a, b in tree.pairs], tree.sliced, tree.seconds
 
 
-def _first_tree(leaves: list[Scope], size: Array, demand: Demand) -> Tree:
+def first_tree(leaves: list[Scope], size: Array, demand: Demand) -> Tree:
     start, scope = flattened(leaves)
     size = np.where(np.bincount(scope, minlength=len(size)), size, np.int32(1))
     structure = Structure(n_states=size, scope_start=start, scope=scope)
