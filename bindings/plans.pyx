@@ -79,6 +79,10 @@ cdef class CompiledLayout(Compiled):
         if c.structure.part_variable_start != NULL:
             c.part_of = ints(self.keep(new_ints(n)))
 
+    def group_starts(self):
+        """The first node of each group, and then the number of nodes."""
+        return [self.c.groups[g].first_node for g in range(self.c.n_groups)] + [self.n_nodes]
+
     def edge_nodes(self):
         """The node of each edge."""
         result = new_ints(self.n_edges)
