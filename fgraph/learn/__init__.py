@@ -2,6 +2,7 @@
 
 from fgraph.learn.crf import CRF
 from fgraph.learn.estimator import from_dict, load
+from fgraph.learn.fixed_point import fixed_point_gradient
 from fgraph.learn.hidden import HiddenCRF
 from fgraph.learn.hmm import HMM
 from fgraph.learn.likelihood import LogLikelihood
@@ -18,6 +19,7 @@ __all__ = [
     "Term",
     "fit_network",
     "fit_tables",
+    "fixed_point_gradient",
     "from_dict",
     "load",
     "read_tags",

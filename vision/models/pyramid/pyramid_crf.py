@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 import fgraph as fg
+from fgraph.learn import fixed_point_gradient
 from fgraph.threads import one_blas_thread
 from vision._types import Array
 from vision.models.base import Model, Scene
@@ -20,7 +21,6 @@ from vision.structure import Hierarchy
 # Edges are of a kind, with a Potts weight each, by how far apart the merged regions' scores are.
 CONTRASTS = 0.05, 0.1, 0.2, 0.3, 0.5
 N_KINDS, N_SIZE_FEATURES = len(CONTRASTS) + 1, 4
-NUDGE = 1e-7
 FORGIVENESS = 0.1  # added to a true label's marginal, so that hopeless patches do not steer the fit
 PRIOR = 10.0
 TRUST, POTTS = 1.5, 5.0  # where the weights are zero
@@ -117,19 +117,22 @@ class Field:
         return graph.with_values(self._unaries, log_potentials=unaries), unaries
 
     def loss(self, weights: Array, labels: Array) -> tuple[float, Array]:
-        """Minus the log of each labelled patch's marginal, with a prior; and the gradient.
-
-        The marginals' Jacobian is symmetric, being the Hessian of log Z. So the gradient is the
-        change in the expected features when the unaries are nudged along the loss's gradient by
-        the marginals, and it takes just one more run of inference.
-        """
+        """Minus the log of each labelled patch's marginal, with a prior; and the gradient."""
         truth = self._patches[labels >= 0], labels[labels >= 0]
         graph, unaries = self.at(weights)
         result = fg.marginals(graph)
-        chances = result[self._nodes][truth] + FORGIVENESS
-        unaries[truth] += NUDGE / chances
-        nudged = fg.marginals(graph.with_values(self._unaries, log_potentials=unaries))
-        gradient = (self._expected(nudged, weights) - self._expected(result, weights)) / NUDGE
+        marginals = result[self._nodes][truth]
+        chances = marginals + FORGIVENESS
+
+        def expected(nudges: Array | None) -> Array:
+            if nudges is None:
+                return self._expected(result, weights)
+            nudged = unaries.copy()
+            nudged[truth] += nudges
+            solved = fg.marginals(graph.with_values(self._unaries, log_potentials=nudged))
+            return self._expected(solved, weights)
+
+        gradient = fixed_point_gradient(expected, marginals, 1 / chances)
         pull = PRIOR * weights
         return pull @ weights / 2 - np.log(chances).sum(), pull - gradient
 
