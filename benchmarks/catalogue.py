@@ -15,6 +15,7 @@ MODULES = [
     "benchmarks.workloads.costs",
     "benchmarks.workloads.entrants",
     "benchmarks.workloads.routes",
+    "benchmarks.workloads.tensors",
     *(f"benchmarks.survey.{name}" for name in SURVEY.split()),
 ]
 WORKLOADS = {w.name: w for name in MODULES for w in importlib.import_module(name).WORKLOADS}

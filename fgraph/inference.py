@@ -13,6 +13,7 @@ trace: keep the residual against time and updates in the result's `trace`.
 progress: True for a bar on stderr, or a callable that takes a `Progress`.
 on_impossible: "raise", or "nan" to let the other rows of a batch or parts of a union finish.
 client: a `dask.distributed.Client`, whose workers share exact sums on wide graphs.
+device: "cuda" to run parallel BP on a GPU, in `marginals`, `most_probable` and `log_partition`.
 """
 
 from typing import Any, Literal, TypedDict, Unpack
@@ -49,6 +50,7 @@ class Options(TypedDict, total=False):
     progress: bool | ProgressCallback | None
     on_impossible: Literal["raise", "nan"] | None
     client: Any
+    device: Any
 
 
 @within_memory

@@ -41,7 +41,7 @@ def by_fgraph(grid, dtype, call=fg.marginals):
     return lambda: call(g, solver=solver, dtype=dtype)[x]
 
 
-def by_pgmax(grid, temperature=1.0):
+def pgmax_graph_of(grid):
     from pgmax import fgraph, fgroup, vgroup
 
     height, width, k = grid.unaries.shape
@@ -55,6 +55,11 @@ def by_pgmax(grid, temperature=1.0):
             log_potential_matrix=grid.tables,
         )
     )
+    return g, variables
+
+
+def by_pgmax(grid, temperature=1.0):
+    g, variables = pgmax_graph_of(grid)
     return run_pgmax(g, {variables: grid.unaries}, grid.sweeps, grid.damping, temperature)
 
 

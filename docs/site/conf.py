@@ -36,7 +36,9 @@ autodoc_typehints = "none"  # aliases such as `Array` would be spelt out at grea
 autodoc_default_options = {
     "members": True,
     "undoc-members": True,
-    "inherited-members": "BaseEstimator, BaseException, ClassifierMixin, _MetadataRequester, tuple",
+    "inherited-members": (
+        "BaseEstimator, BaseException, ClassifierMixin, Module, _MetadataRequester, tuple"
+    ),
 }
 
 

@@ -46,6 +46,7 @@ def ask(
     progress: bool | ProgressCallback | None = None,
     on_impossible: str | None = None,
     client: Any = None,
+    device: Any = None,
     **unknown: object,
 ) -> tuple[Query, Answer]:
     """Puts the query to `method`, or by default to the solver's `solve`."""
@@ -64,6 +65,10 @@ def ask(
     if variables is not None:
         asked = np.zeros(graph.n_variables, bool)
         asked[graph.ids(variables)] = True
+    if device is not None and str(device) != "cpu":
+        from fgraph.solvers.tensors.device import on_device
+
+        solver = on_device(device, solver, task)
     own = solver or _AUTO
     if task not in own.tasks:
         raise refusal(own, task, own.tasks)

@@ -107,15 +107,8 @@ class BP(Solver):
         settings = self._settings(query, state.layout, any(not plan.passes for plan, _ in plans))
         name = f"BP({'+'.join(sorted({plan.name for plan, _ in plans}))})"
         answer, residual = propagate(query, state, plans, settings, name)
-        if self.tol != 0 and not all_of(answer.converged) and (failure := unconverged_rows(answer)):
-            row, where = failure
-            answer.warning = (
-                f"{name} did not meet every hard constraint{where}"
-                if self.stop_when_feasible
-                else f"{name} did not converge{where}: after {answer.iterations[row]} sweeps, a "
-                f"message still changes by {residual[row]:.2g} (tol={settings.tolerance:g}). "
-                "More damping, sweeps or time may help."
-            )
+        if self.tol != 0 and not all_of(answer.converged):
+            answer.warning = unsettled(answer, residual, settings)
         if maximise and not self.stop_when_feasible and needs_repair(answer):
             if not keeps:
                 return self.pass_messages(query, True)
@@ -157,6 +150,20 @@ class BP(Solver):
             max_sweeps=min(max_sweeps, UNLIMITED),
             max_updates=max_updates,
         )
+
+
+def unsettled(answer: Answer, residual: Array, settings: Settings) -> str | None:
+    """The warning for an answer in which a possible row did not converge."""
+    if not (failure := unconverged_rows(answer)):
+        return None
+    row, where = failure
+    if settings.stop_when_feasible:
+        return f"{answer.solver} did not meet every hard constraint{where}"
+    return (
+        f"{answer.solver} did not converge{where}: after {answer.iterations[row]} sweeps, a "
+        f"message still changes by {residual[row]:.2g} (tol={settings.tolerance:g}). "
+        "More damping, sweeps or time may help."
+    )
 
 
 class Unkept(State):

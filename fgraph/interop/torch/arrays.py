@@ -1,0 +1,48 @@
+"""What the PyTorch layers share: conversions, and how they meet `torch.compile`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import torch
+
+from fgraph.errors import FactorGraphError
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+UNLABELLED = (-1, -100)  # ours, and PyTorch's `ignore_index`
+
+
+def as_tensor(values: Any) -> Any:
+    return values if isinstance(values, torch.Tensor) else torch.tensor(np.asarray(values))
+
+
+def result_type(*tensors: Any) -> Any:
+    """Half precision holds log Z to three digits at best, and float16 only up to 65,504."""
+    return functools.reduce(torch.promote_types, (own.dtype for own in tensors), torch.float32)
+
+
+def as_numpy(values: Any) -> Any:
+    if not isinstance(values, torch.Tensor):
+        return values
+    values = values.cpu().double() if values.is_floating_point() else values
+    try:
+        return values.numpy(force=True)
+    except RuntimeError:  # under torch.func, a tensor has no memory of its own
+        return np.reshape(values.tolist(), values.shape)
+
+
+def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Runs outside `torch.compile`, without the seconds that it takes to import the compiler."""
+    hidden: Callable[_P, _R] = torch._disable_dynamo(function)
+    return hidden
+
+
+def require(condition: Any, message: str, error: type[Exception] = FactorGraphError) -> None:
+    """`condition` is a tensor. Compiled code cannot branch on one, so it raises a RuntimeError."""
+    if torch.compiler.is_compiling():
+        torch._assert_async(condition.all(), message)
+    elif not condition.all():
+        raise error(message)
