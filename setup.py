@@ -22,6 +22,7 @@ HOT_MODULES = {
     "propagation": ["float64", "float32"],
     "junction": ["float64"],
     "annealing": ["float32"],
+    "sampling": ["float32"],
 }
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]

@@ -11,6 +11,7 @@ MODULES = [
     "benchmarks.workloads.constraints",
     "benchmarks.workloads.em",
     "benchmarks.workloads.maxcut",
+    "benchmarks.workloads.modes",
     "benchmarks.workloads.proofs",
     "benchmarks.workloads.costs",
     "benchmarks.workloads.entrants",

@@ -6,6 +6,8 @@ include "bindings/incidence.pxi"
 include "fgraph/core/base/random.pxi"
 include "fgraph/core/base/scoring.pxi"
 include "fgraph/core/local/links.pxi"
+include "fgraph/core/local/pairing.pxi"
+include "fgraph/core/local/swaps.pxi"
 include "fgraph/core/local/gibbs.pxi"
 include "fgraph/core/local/mean_field.pxi"
 include "fgraph/core/local/regions.pxi"
@@ -39,15 +41,23 @@ cdef class Local:
 
     def gibbs(
         self, states, temperatures, double lowest=-INFINITY, marginals=None, samples=None,
-        int threads=1,
+        int threads=1, bint swaps=False,
     ):
-        """A sweep per temperature, in place, of one chain or of one per row of `states`."""
+        """A sweep per temperature, in place, of one chain or of one per row of `states`.
+
+        With `swaps`, which are for a temperature of 1, clusters then swap states, and all states
+        rotate. A chain then has three rows of `marginals`, one for each kind of move.
+        """
         cdef i64 i, n_chains = len(states) if states.ndim == 2 else 1
         cdef Team team
         scores, randoms = new_doubles(n_chains * self.most_states), new_longs(n_chains)
+        cdef i64 n = self.structure.n_variables
+        swap_states = new_ints(2 * n_chains * (n + self.most_states)) if swaps else None
+        swap_gains = new_doubles(n_chains * n) if swaps else None
         cdef Chains chains = Chains(
             &self.z, self.most_states, doubles(scores), <uint64_t*>longs(randoms), ints(states),
             doubles(marginals), ints(samples), doubles(temperatures), len(temperatures), lowest,
+            ints(swap_states), doubles(swap_gains),
         )
         with nogil:
             for i in range(n_chains):

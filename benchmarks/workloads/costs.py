@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.random import default_rng
 
 import fgraph as fg
 from benchmarks.harness import Answer, Contender, Workload
@@ -33,11 +34,14 @@ from fgraph.solvers.exact.mini_buckets import Refinement
 from fgraph.solvers.local.annealing import Annealer, kernels
 from fgraph.solvers.local.effort import Effort
 from fgraph.solvers.local.expansion import make_moves
+from fgraph.solvers.local.gibbs import seconds_per_sweep
 from fgraph.solvers.local.landscape import Landscape, building_seconds
 from fgraph.solvers.local.neighbourhoods import Neighbourhoods, sweep_seconds
 from fgraph.solvers.local.regions import RegionWalker
 from fgraph.solvers.passing.compiled import layout_of
 from fgraph.solvers.rewriting import lowering_cost
+from fgraph.solvers.sampling.particles import Particles
+from fgraph.solvers.sampling.replicas import Replicas
 from fgraph.solvers.search.feasibility import best_alone
 
 
@@ -161,6 +165,29 @@ def scores():
     g = grid(60, 8)
     job = partial(Local(model_of(g)).gibbs, zeros_of(g)[None], np.ones(20))
     return job, 20 * sweep_seconds(model_of(g)) / costs.SECONDS_PER_SCORE
+
+
+def chain_work():
+    model = model_of(g := grid(30, 3))
+    job = partial(Local(model).gibbs, zeros_of(g)[None], np.ones(50), swaps=True)
+    return job, 50 * seconds_per_sweep(model) / costs.SECONDS_PER_CHAIN_WORK
+
+
+def particles(g):
+    refinement = Refinement(query_of(g), True, 0, 5)
+    refinement.run(Budget(refinement.query), 2**6)
+    return partial(Particles, query_of(g), refinement.plan, refinement.best, default_rng(0))
+
+
+def replicas(g):
+    return partial(Replicas, query_of(g), default_rng(0))
+
+
+def island(make, cost):
+    sampler = make()
+    shape = sampler.shape_for(0.05)
+    job = partial(sampler.islands, Budget(sampler.query), shape, 1, 0, 1)
+    return job, shape.seconds / cost
 
 
 def sampled_states():
@@ -296,6 +323,18 @@ PROBES = {
     "SECONDS_PER_CUT_WORK": lambda: cuts(grid(100, 8, fg.Potts(1)), 2, lambda moves, _: moves.work),
     "SECONDS_PER_POLISHED_STATE": polishing,
     "SECONDS_PER_SCORE": scores,
+    "SECONDS_PER_CHAIN_WORK": chain_work,
+    "SECONDS_PER_PARTICLE_WORK": lambda: island(
+        particles(grid(30, 2)), costs.SECONDS_PER_PARTICLE_WORK
+    ),
+    "SECONDS_PER_REPLICA_WORK": lambda: island(
+        replicas(scattered(200, 30)), costs.SECONDS_PER_REPLICA_WORK
+    ),
+    "SECONDS_PER_PARTICLE_CLUSTER": lambda: (
+        make := particles(grid(50, 2)),
+        make().elimination.tree.n_clusters,
+    ),
+    "SECONDS_PER_PAIRED_ENTRY": lambda: (replicas(grid(30, 4)), 16 * 2 * 30 * 29),
     "SECONDS_PER_SAMPLED_STATE": sampled_states,
     "SECONDS_PER_SEARCH": search_start,
     "SECONDS_PER_KICK": kick,

@@ -65,6 +65,12 @@ class Budget:
         """Real seconds, for kernels that watch the clock."""
         return self.left if self.is_timed else math.inf
 
+    def part(self, share: float) -> "Budget":
+        """A budget for one step, of a share of what is left. Its work is not charged here."""
+        part = Budget(self.query)
+        part.total = share * max(self.left, 0.0)
+        return part
+
     def sweeps(self, model: Model, share: float) -> int:
         """How many sweeps of message passing a share of the budget buys; never only a few."""
         seconds = message_sweep_seconds(model)

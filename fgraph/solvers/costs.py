@@ -67,6 +67,7 @@ SECONDS_PER_POLISHED_STATE = 3e-7  # for all the cuts that follow TRW-S
 
 # Gibbs sampling and local search.
 SECONDS_PER_SCORE = 2.5e-9  # in a sweep, of each state of each variable of each factor
+SECONDS_PER_CHAIN_WORK = 1e-9  # in a sweep that also swaps clusters
 SECONDS_PER_SAMPLED_STATE = 1.5e-8  # to hand one variable of one sample to the user
 SECONDS_PER_SEARCH = 2e-3  # to start all the steps of the automatic search on one small graph
 SECONDS_PER_KICK = 5e-5  # besides its sweeps
@@ -82,3 +83,10 @@ REGION_LIMIT_PER_SECOND = 2e9  # its limit on a clique's entries times its varia
 SECONDS_PER_LANDSCAPE_LINK = 2.5e-7  # to lay out one variable of one factor
 SECONDS_PER_ANNEALING_STAGE = 5e-6
 SECONDS_PER_ANNEALING_WORK = 8e-10
+
+# Weighted populations, for each member.
+SECONDS_PER_PARTICLE_WORK = 3e-10
+SECONDS_PER_REPLICA_WORK = 6e-11
+# To lay out the model for them.
+SECONDS_PER_PARTICLE_CLUSTER = 6e-6
+SECONDS_PER_PAIRED_ENTRY = 1e-7  # of the factors' tables

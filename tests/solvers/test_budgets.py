@@ -194,7 +194,7 @@ def test_easy_parts_of_a_union_are_solved_together(monkeypatch):
     monkeypatch.setattr(choice.Auto, "solve", lambda *given: calls.append(1) or solve(*given))
     small, hard = grid((2, 2), 2)[0], grid((15, 15), 2, scale=0.1)[0]
     found = fg.marginals(fg.union([small] * 100 + [hard] + [small] * 100))
-    assert len(calls) <= 5 and found.solver == "JunctionTree + JoinGraph"
+    assert len(calls) <= 5 and found.solver.startswith("JunctionTree + JoinGraph")
     assert_allclose(found.log_z[[0, 99, 101, 200]], fg.log_partition(small).log_z)
     assert found.log_z[100] == fg.marginals(hard).log_z
 

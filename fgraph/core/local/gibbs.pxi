@@ -2,7 +2,7 @@
 #
 #   p(x) proportional to exp(the sum of its factors' log-potentials, given the others / temperature)
 #
-# Needs: base/random, base/scoring, base/team, local/links
+# Needs: base/random, base/scoring, base/team, local/links, local/swaps
 
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -77,6 +77,8 @@ cdef struct Chains:
     const double* temperatures  # per sweep
     i64 n_sweeps
     double lowest
+    i32* swap_states  # unless NULL, swaps and rotations follow, each with its own `marginals`
+    double* swap_gains
 
 
 cdef void run_chain(void* job, i64 chain, int thread) noexcept nogil:
@@ -85,11 +87,17 @@ cdef void run_chain(void* job, i64 chain, int thread) noexcept nogil:
     cdef i64 sweep, v, size, n = z.structure.n_variables, visits = 0
     cdef i32* states = chains.states + chain * n
     cdef double* marginals = chains.marginals
+    cdef i64 row = 0 if marginals == NULL else z.structure.state_start[n]
     cdef double coldness, uniform
     cdef uint64_t random = chains.randoms[chain]
+    cdef Swaps swaps = Swaps(NULL, NULL, NULL, NULL)
+    cdef i32* room
+    if chains.swap_states != NULL:
+        room = chains.swap_states + 2 * chain * (n + chains.most_states)
+        swaps = Swaps(room + 2 * n, room, room + n, chains.swap_gains + chain * n)
     z.scores = chains.scores + chain * chains.most_states
     if marginals != NULL:
-        marginals += chain * z.structure.state_start[n]
+        marginals += chain * row * (1 if swaps.gains == NULL else 3)
     for sweep in range(chains.n_sweeps):
         coldness = 1 / chains.temperatures[sweep]
         for v in range(n):
@@ -100,5 +108,8 @@ cdef void run_chain(void* job, i64 chain, int thread) noexcept nogil:
                 draw_state(&z, v, size, states, coldness, chains.lowest, uniform, marginals)
             if visits % 4096 == 0 and interrupted(z.watch, thread):
                 return
+        if swaps.gains != NULL:
+            swap_clusters(&z, &swaps, states, &random, marginals + row)
+            rotate_states(&z, &swaps, states, &random, marginals + 2 * row)
         if chains.samples != NULL:
             memcpy(chains.samples + (chain * chains.n_sweeps + sweep) * n, states, n * sizeof(i32))

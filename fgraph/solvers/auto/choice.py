@@ -132,9 +132,9 @@ class Auto(_Limited):
         try:
             return self._exactly(query, lambda solver, own: solver.sample(own, n, seed))
         except TooLargeError:
-            from fgraph.solvers.local.gibbs import Gibbs  # which would slow every other first call
+            from fgraph.solvers.auto.marginals import approximate_samples  # slow to load
 
-            return Gibbs().sample(query, n, seed)
+            return approximate_samples(query, n, seed)
 
     def k_best(self, query: Query, k: int) -> Answer:
         if _is_exact_forest(query):

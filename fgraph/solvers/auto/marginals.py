@@ -1,4 +1,4 @@
-"""The automatic choice for marginals and log Z, where the junction tree cannot afford them."""
+"""The automatic choice for marginals, log Z and samples that the junction tree cannot afford."""
 
 import contextlib
 import dataclasses
@@ -6,15 +6,22 @@ import math
 
 import numpy as np
 
+from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.factors.kinds import LOGICAL
 from fgraph.solvers import costs
+from fgraph.solvers.auto.estimates import improved, resampled, with_unweighed_modes
+from fgraph.solvers.auto.modes import may_have_modes
 from fgraph.solvers.base import Answer, Query
-from fgraph.solvers.budget import Budget
+from fgraph.solvers.budget import DEFAULT_SECONDS, Budget, require_time_for_tables
 from fgraph.solvers.exact.mini_buckets import Refinement
+from fgraph.solvers.local.gibbs import Gibbs, seconds_per_sweep, with_time_for_samples
 from fgraph.solvers.local.mean_field import MeanField
 from fgraph.solvers.passing.bp import BP
 from fgraph.solvers.passing.schedules import is_one_forest
+from fgraph.solvers.rewriting import lowered
+from fgraph.solvers.sampling.chains import MarkovChains
+from fgraph.solvers.sampling.replicas import Replicas
 from fgraph.solvers.separately import solve_separately
 
 _TOLERANCE = 1e-3  # below the usual error of the approximation itself
@@ -22,17 +29,52 @@ _PASSES_FOR_CLUSTERS, _PASSES_FOR_BOUNDS = 80, 8  # that the budget must buy to 
 
 
 def approximate_marginals(query: Query) -> Answer:
-    """Join-graph propagation if larger clusters than BP's are affordable, else BP."""
+    """Message passing, between clusters if they are affordable, and sampling where it may err."""
     passes = _affordable_passes(query)
     if passes >= _PASSES_FOR_CLUSTERS:
         with contextlib.suppress(TooLargeError):
             return solve_separately(query, _by_clusters)
-    if query.task != "log_z" or passes < _PASSES_FOR_BOUNDS:
-        return _by_bp(query)
-    answer = _by_bp(query.within(0.5))
-    with contextlib.suppress(TooLargeError):
-        _add_bounds(answer, solve_separately(query, _bounds))
-    return answer
+    if not may_have_modes(query.model):
+        return _by_bp_and_bounds(query, passes)
+    if _affords_sampling(query):
+        return solve_separately(query, _by_bp_and_sampling)
+    return with_unweighed_modes(_by_bp_and_bounds(query, passes))
+
+
+def approximate_samples(query: Query, n: int, seed: int) -> Answer:
+    """Gibbs sampling, and weighted populations if its chains do not agree."""
+    rng = np.random.default_rng(seed)
+
+    def draw(one: Query) -> Answer:
+        budget = Budget(one, 0.97)
+        is_long = budget.is_timed and n * seconds_per_sweep(one.model) > budget.total / 4
+        if is_long or not (Replicas.suits(one, budget) or _affords_bounds(one)):
+            return Gibbs().within(one, budget, n, rng)
+        answer = Gibbs().within(one, budget.part(0.35), n, rng)
+        if answer.converged.item():
+            return answer
+        budget.charge(0.35 * budget.total)
+        return resampled(one, answer, _proposal(one, budget), budget, rng)
+
+    return solve_separately(with_time_for_samples(query, n), draw)
+
+
+def _affords_sampling(query: Query) -> bool:
+    budget = Budget(query, 0.75 / (max(query.n_rows, 1) if query.time_limit < math.inf else 1))
+    if query.task == "marginals" and MarkovChains.suits(query, budget):
+        return True
+    return Replicas.suits(query, budget) or _affords_bounds(query)
+
+
+def _affords_bounds(query: Query) -> bool:
+    """Along with sampling, which gets most of the budget."""
+    passes = _affordable_passes(query)
+    if not passes:
+        with contextlib.suppress(TooLargeError):
+            require_time_for_tables(query, _PASSES_FOR_CLUSTERS, DEFAULT_SECONDS)
+            tables = lowered(query.model, maximise=False).model
+            passes = _affordable_passes(dataclasses.replace(query, model=tables))
+    return passes >= 4 * _PASSES_FOR_BOUNDS
 
 
 def _affordable_passes(query: Query) -> float:
@@ -47,11 +89,11 @@ def _affordable_passes(query: Query) -> float:
     return float(budget.total / seconds / (max(query.n_rows, 1) if budget.is_timed else 1))
 
 
-def _by_bp(query: Query) -> Answer:
+def _by_bp(query: Query, share: float = 1.0) -> Answer:
     """Undamped is fastest where it works; where it does not, damping carries on from there."""
     tolerance = 1e-6 if query.dtype == "float64" else 1e-4
     budget = Budget(query)
-    sweeps = None if budget.is_timed else budget.sweeps(query.model, 0.4)
+    sweeps = None if budget.is_timed else budget.sweeps(query.model, 0.4 * share)
     if query.model.structure.has_global_constraints:  # whose parallel sweeps swing unless damped
         return BP(damping=0 if is_one_forest(query.model) else 0.3, tol=tolerance).solve(query)
     first = BP(tol=tolerance, max_iter=min(sweeps or 200, 200)).solve(query.within(0.4))
@@ -66,31 +108,82 @@ def _by_bp(query: Query) -> Answer:
     return second
 
 
-def _by_clusters(query: Query) -> Answer:
-    wants_bounds = query.task == "log_z"
-    refinement = Refinement(query, False, _TOLERANCE, None)
-    answer = refinement.run(Budget(query, 0.6 if wants_bounds else 0.97), None)
-    if wants_bounds and not answer.exact.item():
-        _add_bounds(answer, _bounds(query, refinement))
-    if not answer.converged.item():
-        answer.warning = "JoinGraph did not converge; a longer time_limit may help"
+def _by_bp_and_bounds(query: Query, passes: float) -> Answer:
+    if query.task != "log_z" or passes < _PASSES_FOR_BOUNDS:
+        return _by_bp(query)
+    answer = _by_bp(query.within(0.5))
+    with contextlib.suppress(TooLargeError):
+        _add_bounds(query, answer, solve_separately(query, _bounds))
     return answer
 
 
-def _bounds(query: Query, earlier: Refinement | None = None) -> Answer:
-    refinement, start = earlier or Refinement(query, True, _TOLERANCE, None), None
-    if earlier:
-        refinement.bounds, start = True, np.log(np.maximum(earlier.marginals[0], 1e-300))
-    lower = -math.inf
+def _by_clusters(query: Query) -> Answer:
+    budget, refinement = Budget(query, 0.97), Refinement(query, False, _TOLERANCE, None)
+    answer = refinement.run(budget.part(0.2), None)
+    if answer.exact.item():
+        return answer
+    if not answer.converged.item():
+        answer.warning = "JoinGraph did not converge; a longer time_limit may help"
+    budget.charge(0.2 * budget.total)
+    return _sampled(query, answer, budget, refinement)
+
+
+def _by_bp_and_sampling(query: Query) -> Answer:
+    budget = Budget(query, 0.97)
+    answer = _by_bp(query.within(0.25), 0.25)
+    budget.charge(0.1 * budget.total)
+    return _sampled(query, answer, budget, None) if answer.value.item() > -math.inf else answer
+
+
+def _sampled(query: Query, answer: Answer, budget: Budget, earlier: Refinement | None) -> Answer:
+    """The bounds give samplers their proposal, and show when one has missed the main mode."""
+    proposal, guide = None, None
+    if earlier and earlier.best:
+        guide = earlier.best.marginals[0]
+    elif answer.marginals is not None:
+        guide = answer.marginals[0]
+    if earlier or _affords_bounds(query):
+        with contextlib.suppress(TooLargeError):
+            proposal = earlier or Refinement(query, True, _TOLERANCE, None)
+            part = budget.part(0.45 if query.task == "log_z" else 0.25)
+            bounds = _bounds(query, part, proposal, guide)
+            if bounds.exact.item():
+                return bounds
+            _add_bounds(query, answer, bounds)
+            budget.charge(part.spent)
+    return improved(query, answer, proposal, guide, budget)
+
+
+def _proposal(query: Query, budget: Budget) -> Refinement | None:
+    if _affords_bounds(query):
+        with contextlib.suppress(TooLargeError):
+            refinement, part = Refinement(query, True, _TOLERANCE, None), budget.part(0.3)
+            refinement.run(part, None)
+            budget.charge(part.spent)
+            return refinement
+    return None
+
+
+def _bounds(
+    query: Query,
+    budget: Budget | None = None,
+    refinement: Refinement | None = None,
+    guide: Array | None = None,
+) -> Answer:
+    budget = budget or Budget(query, 0.9, seconds=1.1)
+    refinement = refinement or Refinement(query, True, _TOLERANCE, None)
+    refinement.bounds, lower, part = True, -math.inf, budget.part(0.25)
+    start = None if guide is None else np.log(np.maximum(guide, 1e-300, dtype=float))
     with contextlib.suppress(FactorGraphError):  # it may find no possible assignment to start from
-        lower = MeanField(tol=1e-3).fit(query, Budget(query, 0.2), start).lower_bound.item()
-    answer = refinement.run(Budget(query, 0.9, seconds=0.7), None)
+        lower = MeanField(tol=1e-3).fit(query, part, start).lower_bound.item()
+    budget.charge(part.spent)
+    answer = refinement.run(budget, None)
     answer.lower_bound = np.minimum(np.maximum(answer.lower_bound, lower), answer.upper_bound)
     return answer
 
 
-def _add_bounds(answer: Answer, bounds: Answer) -> None:
+def _add_bounds(query: Query, answer: Answer, bounds: Answer) -> None:
     answer.upper_bound = np.minimum(answer.upper_bound, bounds.upper_bound)
     answer.lower_bound = np.minimum(bounds.lower_bound, answer.upper_bound)
     answer.value = answer.value.clip(answer.lower_bound, answer.upper_bound)
-    answer.solver += " + MiniBuckets + MeanField"
+    answer.solver += " + MiniBuckets + MeanField" * (query.task == "log_z")

@@ -134,7 +134,7 @@ class Refinement:
         self.planning_seconds = query.seconds_left / 20
         self.plan = plan_of_any_width(query, self.planning_seconds)
         self.passes = self.updates = 0
-        self.marginals = np.empty((1, 0))  # of the last run, over the lowered model
+        self.best: Fit | None = None  # of the last run
         self.culprit = self.plan.reduced.culprit
 
     def run(self, budget: Budget, size: float | None) -> Answer:
@@ -154,7 +154,7 @@ class Refinement:
             fit = found if is_better else fit
             if is_last:
                 break
-        self.marginals = fit.marginals
+        self.best = fit
         return self.answer(fit)
 
     def elimination(self, size: float) -> Elimination:

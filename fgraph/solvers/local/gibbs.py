@@ -11,12 +11,12 @@ import numpy as np
 from fgraph._native.local import Local
 from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
-from fgraph.graph.model import Model
+from fgraph.graph.model import Model, Structure
 from fgraph.graph.names import is_integer
 from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query, Solver, State, check_stopping_rule, threads_for
 from fgraph.solvers.budget import Budget, require_time_for_tables
-from fgraph.solvers.local.neighbourhoods import Neighbourhoods, as_tables, sweep_seconds
+from fgraph.solvers.local.neighbourhoods import Neighbourhoods, as_tables
 from fgraph.solvers.search.feasibility import (
     best_alone,
     has_constraints,
@@ -36,9 +36,10 @@ _REGION, _REGION_LIMIT = 2000, 2**10
 class Gibbs(Solver):
     """Marginals or samples from Markov chains. It gives no log Z: `log_z` is NaN.
 
-    A sweep draws each variable given the rest. One variable at a time cannot get past hard
-    constraints, so if there are any, a sweep also draws a random region exactly. Four chains start
-    from scattered states, and drop their first fifth.
+    A sweep draws each variable given the rest, and then lets whole clusters of variables swap
+    states, which carries a chain between the modes of a ferromagnet. One variable at a time cannot
+    get past hard constraints, so if there are any, a sweep also draws a random region exactly. Four
+    chains start from scattered states, and drop their first fifth.
 
     tol: `converged` means that no chain's marginals differ from the mean by more.
     max_iter: the sweeps of each chain. The default is as many as the budget allows.
@@ -63,33 +64,22 @@ class Gibbs(Solver):
 
     def _draw(self, query: Query, n: int | None, rng: np.random.Generator) -> Answer:
         """Marginals, or else `n` samples spaced evenly over the chains."""
-        size = (n or 0) * query.n_rows * len(query.model.structure.n_states)
-        query = replace(query, time_limit=query.time_limit - costs.SECONDS_PER_SAMPLED_STATE * size)
-        return solve_separately(query, lambda one: self._draw_one(one, n, rng))
+        query = with_time_for_samples(query, n or 0)
+        return solve_separately(query, lambda one: self.within(one, Budget(one, 0.97), n, rng))
 
-    def _draw_one(self, query: Query, n: int | None, rng: np.random.Generator) -> Answer:
-        budget, given = Budget(query, 0.97), query.model.structure
-        is_hard = by_regions = has_constraints(query.model)
-        require_time_for_tables(query, _CHAINS)
-        model = as_tables(query.model, maximise=False) if is_hard else query.model
-        if not is_hard and has_constraints(model, _AS_GOOD_AS_HARD):
-            with contextlib.suppress(TooLargeError):
-                model, by_regions = as_tables(model, maximise=False), True
-        starts, unaries = [], best_alone(model)[1]
-        for _ in range(_CHAINS):
-            promise = unaries + 3 * rng.gumbel(size=len(unaries))
-            if is_hard:
-                starts.append(possible_start(model, promise, budget.clock_left))
-            else:
-                starts.append(possible_peaks(model, promise))
-            if starts[-1] is None:
-                return Answer.impossible(query, "Gibbs", n)
-        seed = int(rng.integers(2**62))
-        chains = _Chains(model, np.array(starts), by_regions, seed, budget, query.threads)
-        wanted = min(_KEPT_STATES // max(len(given.n_states), 1) + 1, 20_000) if n is None else n
+    def within(
+        self, query: Query, budget: Budget, n: int | None, rng: np.random.Generator
+    ) -> Answer:
+        """For one plain graph."""
+        given = query.model.structure
+        chains = start_chains(query, budget, [best_alone(query.model)[1]] * _CHAINS, 3, rng)
+        if chains is None:
+            return Answer.impossible(query, "Gibbs", n)
+        wanted = samples_for_factors(given) if n is None else n
         each = math.ceil(wanted / _CHAINS)
-        samples = chains.run(self._sweeps(chains, 0 if n is None else each), each)
-        estimates = chains.sums[:, : given.state_start[-1]] / chains.counted
+        fewest = math.ceil((0 if n is None else each) / (1 - _BURN_IN))
+        samples = chains.run(max(self.max_iter or chains.affordable_sweeps(), fewest), each)
+        estimates = chains.marginals()[:, : given.state_start[-1]]
         mean = estimates.mean(axis=0)
         spread = float(np.abs(estimates - mean).max(initial=0))
         updates, values = _CHAINS * chains.sweeps * len(given.n_states), (-np.inf, np.nan, np.inf)
@@ -107,25 +97,56 @@ class Gibbs(Solver):
             answer.warning = f"time_limit ended Gibbs after {len(kept):,} samples, which repeat"
         return answer
 
-    def _sweeps(self, chains: _Chains, fewest: int) -> int:
-        if self.max_iter:
-            return max(self.max_iter, math.ceil(fewest / (1 - _BURN_IN)))
-        budget = chains.budget
-        before = budget.spent
-        chains.advance(1, None)
-        affordable = budget.left / max(budget.spent - before, 1e-9)
-        if affordable > 1000:  # one short sweep is mostly overhead
-            before = budget.spent
-            chains.advance(20, None)
-            affordable = 20 * budget.left / max(budget.spent - before, 1e-9)
-        return max(
-            min(int(affordable), 50_000),
-            math.ceil(fewest / (1 - _BURN_IN)),
-            1 if budget.is_timed else 10,
-        )
+
+def with_time_for_samples(query: Query, n: int) -> Query:
+    """Sets aside the time that it takes to hand `n` samples to the user."""
+    size = n * query.n_rows * len(query.model.structure.n_states)
+    return replace(query, time_limit=query.time_limit - costs.SECONDS_PER_SAMPLED_STATE * size)
 
 
-class _Chains:
+def samples_for_factors(structure: Structure) -> int:
+    """How many to keep for `Drawn`."""
+    return min(_KEPT_STATES // max(len(structure.n_states), 1) + 1, 20_000)
+
+
+def has_barriers(model: Model) -> bool:
+    """Whether it has hard constraints, or penalties that no single variable can climb."""
+    return has_constraints(model, _AS_GOOD_AS_HARD)
+
+
+def seconds_per_sweep(model: Model) -> float:
+    """An estimate for one chain."""
+    structure = model.structure
+    work = 3 * structure.n_states[structure.scope].sum() + 6 * len(structure.scope)
+    work += 12 * structure.state_start[-1] + 70 * len(structure.n_states) + 100
+    return costs.SECONDS_PER_CHAIN_WORK * float(work)
+
+
+def start_chains(
+    query: Query, budget: Budget, guides: list[Array], noise: float, rng: np.random.Generator
+) -> Chains | None:
+    """A chain near the peaks of each guide, a log score per state; None if nothing is possible."""
+    is_hard = by_regions = has_constraints(query.model)
+    require_time_for_tables(query, len(guides))
+    model = as_tables(query.model, maximise=False) if is_hard else query.model
+    if not is_hard and has_barriers(model):
+        with contextlib.suppress(TooLargeError):
+            model, by_regions = as_tables(model, maximise=False), True
+    starts, alone = [], best_alone(model)[1]
+    for guide in guides:
+        promise = noise * rng.gumbel(size=len(alone)) + np.append(guide, alone[len(guide) :])
+        promise[alone == -np.inf] = -np.inf
+        if is_hard:
+            starts.append(possible_start(model, promise, budget.clock_left))
+        else:
+            starts.append(possible_peaks(model, promise))
+        if starts[-1] is None:
+            return None
+    seed = int(rng.integers(2**62))
+    return Chains(model, np.array(starts), by_regions, seed, budget, query.threads)
+
+
+class Chains:
     """They advance together, a chain to a thread. Each array has a row for each."""
 
     def __init__(
@@ -140,24 +161,44 @@ class _Chains:
         self.states, self.budget, self.threads = states, budget, threads
         self.regions = Neighbourhoods(model, seed) if by_regions and states.size else None
         self.local = self.regions.local if self.regions else Local(model, seed)
-        self.sums = np.zeros((_CHAINS, model.structure.state_start[-1]))
+        self.sums = np.zeros((len(states), 3, model.structure.state_start[-1]))
         self.counted = self.sweeps = 0
-        self.seconds = _CHAINS * sweep_seconds(model)
+        self.seconds = len(states) * seconds_per_sweep(model)
+
+    def marginals(self) -> Array:
+        """Of each chain. Each kind of move gives its own, and those that vary least count most."""
+        found = self.sums / self.counted
+        weights = (found.var(axis=0).sum(axis=1, keepdims=True) + 1e-30) ** -2
+        mixed: Array = (found * weights).sum(axis=1) / weights.sum()
+        return mixed
+
+    def affordable_sweeps(self) -> int:
+        budget = self.budget
+        before = budget.spent
+        self.advance(1, None)
+        affordable = budget.left / max(budget.spent - before, 1e-9)
+        if affordable > 1000:  # one short sweep is mostly overhead
+            before = budget.spent
+            self.advance(20, None)
+            affordable = 20 * budget.left / max(budget.spent - before, 1e-9)
+        return max(min(int(affordable), 50_000), 1 if budget.is_timed else 10)
 
     def advance(self, sweeps: int, sums: Array | None) -> Array:
         """Returns the states after each sweep."""
         if self.regions and sweeps > 1:
             return np.concatenate([self.advance(1, sums) for _ in range(sweeps)], axis=1)
         if self.regions:
-            for states, own_sums in zip(self.states, self.sums, strict=True):
+            for states, own_sums in zip(self.states, self.sums[:, 0], strict=True):
                 allowed = self.local.region(states, _REGION, 2**30, own_sums)
                 states[:] = self.regions.solve(states, allowed, _REGION_LIMIT, 1.0)
                 self.budget.charge(self.regions.seconds)
-        samples = np.empty((_CHAINS, sweeps, self.states.shape[1]), np.int32)
+        samples = np.empty((len(self.states), sweeps, self.states.shape[1]), np.int32)
         threads = threads_for(
             sweeps * self.seconds / costs.SECONDS_PER_WORK, self.threads, math.inf
         )
-        self.local.gibbs(self.states, np.ones(sweeps), -math.inf, sums, samples, threads)
+        self.local.gibbs(
+            self.states, np.ones(sweeps), -math.inf, sums, samples, threads, swaps=True
+        )
         self.sweeps += sweeps
         self.budget.charge(sweeps * self.seconds, self.sweeps)
         return samples

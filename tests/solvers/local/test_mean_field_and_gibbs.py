@@ -81,6 +81,19 @@ def test_gibbs_reaches_the_marginals_also_under_constraints(rng, zeros):
 
 def test_gibbs_warns_when_its_chains_disagree():
     g = fg.FactorGraph()
-    g.add_factors(fg.grid_edges(g.add_variables((12, 12), 4)), fg.Potts(9))
+    edges = fg.grid_edges(g.add_variables((12, 12), 4))
+    g.add_factors(edges, log_potentials=np.random.default_rng(0).normal(0, 9, (len(edges), 4, 4)))
     with pytest.warns(fg.ConvergenceWarning, match="chains"):
         assert not fg.marginals(g, solver=fg.Gibbs(max_iter=100)).converged
+
+
+@pytest.mark.parametrize("k", [2, 3, 4, 17])
+def test_gibbs_passes_between_the_modes_of_a_cold_ferromagnet(k):
+    g = fg.FactorGraph()
+    x = g.add_variables((3, 4), k)
+    g.add_factors(fg.grid_edges(x), fg.Potts(9))
+    g.add_unaries(x, log_potentials=np.random.default_rng(k).normal(0, 0.2, (3, 4, k)))
+    truth, solver = fg.marginals(g)[x], fg.Gibbs(max_iter=5000)
+    assert_allclose(fg.marginals(g, solver=solver)[x], truth, atol=0.025)
+    drawn = fg.sample(g, 4000, rng=0, solver=solver)[x[0, 0]]
+    assert_allclose(np.bincount(drawn, minlength=k) / 4000, truth[0, 0], atol=0.04)

@@ -1,0 +1,101 @@
+"""A glance at a few variables of a large graph, to see whether BP may find one mode of several.
+
+That takes couplings which carry order from one variable to ever more others, and evidence that is
+too weak to say which order it is.
+"""
+
+import numpy as np
+
+from fgraph._support.types import Array
+from fgraph.factors.kinds import LOGICAL
+from fgraph.graph.model import Model, alike
+from fgraph.solvers.rewriting import one_part, with_factors
+
+_VARIABLES, _ENTRIES, _ROWS = 128, 2**16, 4  # the most to look at
+_FEWEST_VARIABLES = 8
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, and in step with no grid
+_SPREADING = 0.9  # neighbours that a change in one variable reaches; order sets in at about 1
+_DECISIVE = 10.0  # evidence, in nats, beyond which more makes no difference
+
+
+def may_have_modes(model: Model) -> bool:
+    if len(model.structure.factors_of(*LOGICAL)):
+        return False
+    if model.n_rows is None:
+        return _has_weak_evidence(model)
+    rows = np.unique(np.linspace(0, model.n_rows - 1, min(model.n_rows, _ROWS)).astype(int))
+    parts = model.structure.parts
+    count = len(parts.variable_start) - 1 if parts else 1
+    return any(_has_weak_evidence(one_part(model, row, 0, count)) for row in rows)
+
+
+def _has_weak_evidence(model: Model) -> bool:
+    """Beside its couplings. The more neighbours, the stronger the evidence that they overrule."""
+    structure = model.structure
+    picked, links, factors = _glance(model)
+    if len(picked) < _FEWEST_VARIABLES:
+        return False
+    sizes, axes = structure.n_states[picked], links - structure.scope_start[factors]
+    fields, owners = (
+        np.zeros((len(picked), sizes.max())),
+        picked.searchsorted(structure.scope[links]),
+    )
+    degree, coupling, reach, prefers_agreement = 0, 0.0, 0.0, (sizes == sizes[0]).all()
+    for same in alike(structure, np.unique(factors)):
+        tables = model.log_tables(same)
+        peaks = tables.max(axis=tuple(range(1, tables.ndim)), keepdims=True)
+        tables = np.maximum(tables - np.maximum(peaks, -1e300), -2 * _DECISIVE)
+        for axis, size in enumerate(tables.shape[1:]):
+            here = np.isin(factors, same) & (axes == axis)
+            own = np.moveaxis(tables[same.searchsorted(factors[here])], axis + 1, 1)
+            own = own.reshape(len(own), size, tables[0].size // size)
+            np.add.at(fields[:, :size], owners[here], own.mean(axis=2))
+            if size > 1 and own.shape[2] > 1:
+                own = own - own.mean(axis=2, keepdims=True)
+                own -= own.mean(axis=1, keepdims=True)
+                degree, coupling = degree + len(own), coupling + np.ptp(own, axis=(1, 2)).sum()
+                prefers_agreement &= (own.argmax(axis=2) == np.arange(size)).all()
+                reach += _correlations(own).sum()
+    if not degree or reach * (1 / len(picked) - 1 / degree) < _SPREADING:
+        return False
+    if prefers_agreement and _lead(fields) * len(structure.n_states) > 3 * _DECISIVE:
+        return False
+    evidence = np.array([np.ptp(row[:size]) for row, size in zip(fields, sizes, strict=True)])
+    if model.allowed is not None:
+        start = structure.state_start
+        evidence[[not model.allowed[start[v] : start[v + 1]].all() for v in picked]] = _DECISIVE
+    overruled = coupling * min(degree / len(picked), 32) / 128
+    return bool(evidence.clip(max=_DECISIVE).sum() < overruled)
+
+
+def _glance(model: Model) -> tuple[Array, Array, Array]:
+    """Some variables, in rising order; their places in the scopes; and the factors of those."""
+    structure = model.structure
+    n, n_links = len(structure.n_states), len(structure.scope)
+    entries = n_links / max(n, 1) * float(structure.n_states.max(initial=1)) ** 2
+    count = int(min(_VARIABLES, n, _ENTRIES / max(entries, 1)))
+    picked = np.unique((np.arange(count) * _GOLDEN % 1 * n).astype(np.intp))
+    picked = picked[structure.n_states[picked] > 1]
+    is_picked = np.zeros(n, bool)
+    is_picked[picked] = True
+    links = np.flatnonzero(is_picked.take(structure.scope))
+    factors = structure.scope_start.searchsorted(links, side="right") - 1
+    if with_factors(model, np.unique(factors)).structure.table_sizes().sum() > 4 * _ENTRIES:
+        return picked[:0], links, factors
+    return picked, links, factors
+
+
+def _lead(fields: Array) -> float:
+    """The least by which the same state beats every other, at an average variable of the graph."""
+    best = fields.mean(axis=0).argmax()
+    leads = np.delete(fields[:, [best]] - fields, best, axis=1)
+    return float((leads.mean(axis=0) - 4 * leads.std(axis=0) / len(leads) ** 0.5).min())
+
+
+def _correlations(logs: Array) -> Array:
+    """From 0 to 1, how far each table's rows lie from their mean: tanh of an Ising coupling."""
+    rows = np.exp(logs)
+    rows /= rows.sum(axis=2, keepdims=True)
+    distances: Array = np.abs(rows - rows.mean(axis=1, keepdims=True)).sum(axis=(1, 2))
+    distances /= 2 * (logs.shape[1] - 1)
+    return distances

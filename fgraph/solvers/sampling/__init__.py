@@ -1,0 +1,1 @@
+"""Estimates of log Z and marginals by sampling, with their errors."""
