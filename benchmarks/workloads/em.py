@@ -1,4 +1,4 @@
-"""Expectation-maximisation: Bayesian networks beside pyAgrum, and an HMM beside hmmlearn."""
+"""Expectation-maximisation: Bayesian networks beside pyAgrum and pgmpy, an HMM beside hmmlearn."""
 
 import lzma
 import math
@@ -80,6 +80,23 @@ def by_pyagrum(data):
     return solve
 
 
+def by_pgmpy(data):
+    """Its EM is for hidden variables only: it drops each case that has a gap."""
+    from pgmpy.models import DiscreteBayesianNetwork
+    from pgmpy.parameter_estimator import DiscreteEM
+
+    def solve():
+        model = DiscreteBayesianNetwork(data.arcs)
+        model.add_nodes_from(data.states)
+        estimator = DiscreteEM(state_names=data.states, show_progress=False)
+        model.add_cpds(*estimator.fit(model, data.rows).parameters_)
+        answer = scored(data, model, fg.from_pgmpy, None)
+        answer.notes["cases used"] = len(data.rows.dropna())
+        return answer
+
+    return solve
+
+
 def sentences():
     with lzma.open(data_folder() / "conll2000/train.txt.xz", "rt") as file:
         blocks = file.read().strip().split("\n\n")
@@ -127,7 +144,7 @@ WORKLOADS = [
                 f"em/{name}",
                 "EM to convergence on 10,000 cases with a fifth of the cells missing",
                 partial(records, name, 10_000, None),
-                [FGRAPH],
+                [FGRAPH, Contender("pgmpy", by_pgmpy, ("pgmpy.parameter_estimator",))],
                 **SLOW,
             ),
             Workload(
