@@ -35,6 +35,10 @@ class Information(Mapping[Any, Any]):
     def __contains__(self, variable: object) -> bool:
         return variable in self._names.labels()
 
+    def get(self, variable: Any, default: Any = None) -> Any:
+        """The value of the variable with this key in `to_dict`, or else `default`."""
+        return self[variable] if variable in self else default
+
     def to_dict(self) -> dict[Name | int, Any]:
         """Each variable's value, keyed by its name or else its id."""
         return dict(self)

@@ -42,7 +42,7 @@ def scored(data, model, as_graph, n_passes):
     notes = {"passes": n_passes}
 
     def convert(model):
-        notes["held out"] = round(as_graph(model).log_score(data.held_out).mean(), 4)
+        notes["held out"] = round(float(as_graph(model).log_score(data.held_out).mean()), 4)
         return notes["held out"]
 
     return Answer(model, notes, convert=convert)
@@ -70,7 +70,7 @@ def by_pyagrum(data):
     def solve():
         template = pyagrum.loadBN(data.net.path)
         learner = pyagrum.BNLearner(data.rows.fillna("?"), template, ["?"])
-        learner.useEM(1e-4)
+        learner.useEM(1e-4)  # a far looser rule for stopping than fgraph's
         learner.useSmoothingPrior(1)
         if data.n_passes:
             learner.EMsetMaxIter(data.n_passes)
@@ -133,6 +133,7 @@ def baum_welch_by_hmmlearn(implementation, inputs):
 
 FGRAPH = Contender("fgraph", by_fgraph, ("fgraph.learn",))
 PYAGRUM = Contender("pyAgrum", by_pyagrum, ("pyagrum",))
+PGMPY = Contender("pgmpy", by_pgmpy, ("pgmpy.parameter_estimator",))
 SLOW = {"needs_data": True, "by_default": False}
 
 WORKLOADS = [
@@ -144,7 +145,7 @@ WORKLOADS = [
                 f"em/{name}",
                 "EM to convergence on 10,000 cases with a fifth of the cells missing",
                 partial(records, name, 10_000, None),
-                [FGRAPH, Contender("pgmpy", by_pgmpy, ("pgmpy.parameter_estimator",))],
+                [FGRAPH, PGMPY] if name == "alarm" else [FGRAPH],  # hepar2 has no whole case
                 **SLOW,
             ),
             Workload(

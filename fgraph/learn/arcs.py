@@ -19,7 +19,11 @@ _MOST_FRACTIONS = 50  # a column with more distinct ones holds measurements
 
 def network_from(arcs: Any, rows: Any, states: Mapping[Any, Any]) -> FactorGraph:
     """The variables are the columns in their order, and then those that only `states` names."""
-    columns = {_name(label): column for label, column in columns_of(rows)}
+    columns: dict[Name, Any] = {}
+    for label, column in columns_of(rows):
+        if _name(label) in columns:
+            raise FactorGraphError(f"variable {label!r} has two columns")
+        columns[_name(label)] = column
     given = {_name(label): own for label, own in states.items()}
     parents: dict[Name, dict[Name, None]] = {name: {} for name in columns | given}
     pairs = [_pair(arc) for arc in _listed(arcs)]

@@ -54,7 +54,11 @@ class Shard:
         children = whole.scope[starts + axes[sources]]
         is_needed = _ancestors(whole, children, states >= 0)
         is_latent = is_needed & (states < 0) & (whole.n_states > 1)
-        if not steps.is_later.any() and self._took_batch(steps.model, states, is_latent, weights):
+        self.uses = np.bincount(sources[is_needed[children]], minlength=len(axes))  # by factor
+        # A batch counts barren variables too, so the table of one that is rarely seen would creep.
+        is_rare = (self.uses > 0) & (2 * self.uses < len(lengths))
+        may_be_batch = not (steps.is_later.any() or is_rare.any())
+        if may_be_batch and self._took_batch(steps.model, states, is_latent, weights):
             return
         strides = storage.take_ranges(_strides(old), old.scope_start[sources], arity)
         corners = values.common.start[values.table_of][sources]

@@ -58,6 +58,12 @@ class Distributions:
             self.start = self.in_proportion_to(np.exp(self.start) + 0.01 * is_zero)
         check_conditional(self.model_at(self.start), families)
 
+    def keep_unused(self, uses: Array) -> None:
+        """Tables on which no case bears stay as they start. The prior would make them uniform."""
+        values = self.plain.values
+        is_used = np.bincount(values.table_of, uses, values.common.count) > 0
+        self.is_free &= is_used.repeat(np.diff(values.common.start))
+
     def in_proportion_to(self, counts: Array) -> Array:
         """The logs of normalised counts. A distribution without any is uniform."""
         counts = counts * self.is_free
@@ -89,7 +95,7 @@ class Distributions:
                     slices = np.exp(self.start[entries]).reshape(shape).swapaxes(0, axis)
                     mark = (slices * rng.random(slices.shape[1:])).reshape(len(slices), -1).sum(1)
                     places = structure.state_start[parents, None] + np.arange(len(mark))
-                    marks += np.bincount(places.ravel(), np.tile(mark, len(same)), len(marks))
+                    np.add.at(marks, places.ravel(), np.tile(mark, len(same)))
                     uses.append((entries, parents))
         owner = np.arange(len(is_hidden)).repeat(structure.n_states)
         marks = marks[np.lexsort((marks, owner))]

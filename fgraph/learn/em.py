@@ -4,6 +4,7 @@ A step sets each distribution in proportion to its expected counts plus `prior`.
 the objective, which is the log-likelihood plus `prior` times the sum of the entries' logs.
 """
 
+import collections
 import contextlib
 import itertools
 import math
@@ -62,15 +63,17 @@ class EM:
             raise FactorGraphError(f"prior must be zero or more, not {self.prior!r}")
         if not (is_integer(self.n_starts) and self.n_starts >= 1):
             raise FactorGraphError(f"n_starts must be an integer from 1, not {self.n_starts!r}")
+        if not (self.seed is None or (is_integer(self.seed) and self.seed >= 0)):
+            raise FactorGraphError(f"seed must be an integer from 0, not {self.seed!r}")
         check_stopping_rule(self.tol if self.tol is not None else "None", self.max_iter or 0)
 
     def fit(self, steps: Steps, tables: Distributions, cases: Cases) -> tuple[Model, int]:
         """The fitted model, and the passes over the data that its own start took."""
         is_hidden = cases.states.max(axis=0)[steps.place % len(steps.one.n_states)] < 0
-        alike, rng = tables.with_alike_states(is_hidden), np.random.default_rng(self.seed)
-        n_starts = self.n_starts if alike.any() else 1
-        starts = [tables.shaken(alike, rng) for _ in range(n_starts)]
         with self._stepper(steps, tables, cases) as step:
+            alike, rng = tables.with_alike_states(is_hidden), np.random.default_rng(self.seed)
+            n_starts = self.n_starts if alike.any() else 1
+            starts = [tables.shaken(alike, rng) for _ in range(n_starts)]
             climbs = [self._climb(step, start, tables) for start in starts]
             trials = [_last(itertools.islice(climb, _PLAIN_STEPS)) for climb in climbs]
             best = max(range(n_starts), key=lambda i: trials[i][0].objective)
@@ -167,6 +170,7 @@ class EM:
             known = np.zeros(len(tables.start))
             for shard in shards:
                 known[shard.seen] += shard.seen_counts
+            tables.keep_unused(np.sum([shard.uses for shard in shards], axis=0))
             is_known = np.flatnonzero(known)
             yield step
 
@@ -183,7 +187,4 @@ def _extrapolated(path: list[Array], longest: float) -> tuple[Array, float]:
 
 
 def _last(items: Iterator[tuple[_Point, int, bool]]) -> tuple[_Point, int, bool]:
-    found = next(items)
-    for found in items:  # noqa: B007
-        pass
-    return found
+    return collections.deque(items, maxlen=1).pop()

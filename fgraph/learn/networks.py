@@ -56,8 +56,8 @@ def fit_network(
     """
     em = EM(prior, max_iter, tol, n_starts, seed, threads, progress)
     if not isinstance(network, FactorGraph):
-        if lengths is not None:
-            raise FactorGraphError("lengths= needs a dynamic graph, not arcs")
+        if lengths is not None or np.size(np.array(fixed, object)):
+            raise FactorGraphError("lengths= and fixed= need a graph with tables, not arcs")
         network = network_from(network, rows, states or {})
     elif states is not None:
         raise FactorGraphError("states= is for a list of arcs; a graph has its own")

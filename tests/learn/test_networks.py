@@ -166,6 +166,7 @@ def test_structured_and_fixed_tables_stay_and_evidence_serves_as_rows():
         (random_dynamic(0), {"y": [0]}, {"lengths": [2]}, "sum to the 1 rows"),
         (list(itertools.permutations("ab")), {"a": [0], "b": [0]}, {}, "cycle"),
         ([("a", "B")], {"a": [0], "b": [0]}, {}, "'B' has no column"),
+        ([], pd.DataFrame([[0, 1]], columns=["a", "a"]), {}, "two columns"),
         (["ab"], {"a": [0], "b": [0]}, {}, "a pair"),
         (nx.Graph([("a", "b")]), {"a": [0], "b": [0]}, {}, "direction"),
         ([], {"a": [None]}, {}, "'a' is empty"),
@@ -176,6 +177,17 @@ def test_structured_and_fixed_tables_stay_and_evidence_serves_as_rows():
 def test_bad_input_is_refused_with_its_cause(network, rows, options, message):
     with pytest.raises(fg.FactorGraphError, match=message):
         fit_network(network, rows, **options)
+
+
+@pytest.mark.parametrize("n_rows", [3, 200])
+def test_a_table_on_which_the_data_does_not_bear_is_kept(n_rows):
+    g = fg.FactorGraph()
+    g.add_variables(4, [2, 2, 100, 2], names=["hidden", "middle", "seen", "never"])
+    for scope in ([0], [0, 1], [1, 2]):
+        g.add_factor(scope, potentials=np.ones(g.n_states[scope]))
+    g.add_factor([1, 3], potentials=[[9, 1], [2, 8]])
+    fitted = fit_network(g, {"seen": np.arange(n_rows) % 100}, tol=1e-4)
+    np.testing.assert_allclose(tables(fitted)[3], [[0.9, 0.1], [0.2, 0.8]])
 
 
 def test_stopping_early_warns():
