@@ -37,7 +37,7 @@ class Information(Mapping[Any, Any]):
 
     def get(self, variable: Any, default: Any = None) -> Any:
         """The value of the variable with this key in `to_dict`, or else `default`."""
-        return self[variable] if variable in self else default
+        return self.to_dict().get(variable, default)
 
     def to_dict(self) -> dict[Name | int, Any]:
         """Each variable's value, keyed by its name or else its id."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import fgraph as fg
-from fgraph.cli.solve import add_missing_argument, check_spares_inputs
+from fgraph.cli.solve import SEVERAL, add_missing_argument, check_spares_inputs
 from fgraph.io import writer_of
 
 
@@ -17,13 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", metavar="FILE", required=True, help="a CSV file of cases")
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the fitted network")
     parser.add_argument("--prior", type=float, default=1.0, help="added to every count (1)")
-    lists: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument(
-        "--hidden", metavar="NAME=N", help="with --arcs: a variable's number of states", **lists
+        "--hidden", metavar="NAME=N", help="with --arcs: a variable's number of states", **SEVERAL
     )
-    parser.add_argument("--fixed", metavar="NAME", help="variables whose tables stay", **lists)
+    parser.add_argument("--fixed", metavar="NAME", help="variables whose tables stay", **SEVERAL)
     parser.add_argument("--free-zeros", action="store_true", help="let MODEL's zeros change")
-    parser.add_argument("--ignore", metavar="COLUMN", help="columns to leave out", **lists)
+    parser.add_argument("--ignore", metavar="COLUMN", help="columns to leave out", **SEVERAL)
     parser.add_argument("--weight", metavar="COLUMN", help="how often each row counts")
     add_missing_argument(parser)
     parser.add_argument("--max-iter", type=int, metavar="N", help="the most passes over the rows")

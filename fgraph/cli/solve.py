@@ -29,6 +29,7 @@ _SOLVERS = {
     "mean-field": "MeanField",
     "gibbs": "Gibbs",
 }
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 _SCHEDULES = ("parallel", "sequential", "residual")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # Names that promise something other than a result in the UAI competitions' text.
@@ -46,19 +47,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--observe",
         metavar="NAME=STATE",
-        nargs="+",
-        action="extend",
-        default=[],
         help="names, or else ids and state indices",
+        **SEVERAL,
     )
     parser.add_argument("--rows", metavar="FILE", help="a CSV file with a case on each line")
     parser.add_argument(
         "--keep",
         metavar="COLUMN",
-        nargs="+",
-        action="extend",
-        default=[],
         help="with --rows: columns, such as ids, that are copied to the result and are no evidence",
+        **SEVERAL,
     )
     add_missing_argument(parser)
     parser.add_argument(
@@ -100,10 +97,8 @@ def add_missing_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--missing",
         metavar="TEXT",
-        nargs="+",
-        action="extend",
-        default=[],
         help="what stands for a gap in the rows, as an empty cell does",
+        **SEVERAL,
     )
 
 
