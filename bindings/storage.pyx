@@ -12,6 +12,7 @@ include "fgraph/core/base/storage.pxi"
 cdef enum:  # well within the limits that the general path checks
     QUICK_ARITY = 32
     QUICK_COUNT = 1 << 30
+    QUICK_ENTRIES = 1 << 16
 
 cdef enum:
     VERBATIM = -1  # beside the forms of a table
@@ -144,6 +145,36 @@ def append_structured(builder, scope, encode, scopes_type):
     kind, values, _ = encode(scopes_type((), arities, sizes[:arity]))
     number = builder.kinds.setdefault(kind, len(builder.kinds))
     return append_factor(builder, ids, arity, number, as_type(values, cnp.NPY_FLOAT64), VERBATIM)
+
+
+cdef double* copy_floats(values, const cnp.npy_intp* shape, int n_axes, double* out) noexcept:
+    """Returns where the copy ends, or NULL if `values` are not floats in lists of this shape."""
+    if n_axes == 0:
+        if type(values) is not float:
+            return NULL
+        out[0] = values
+        return out + 1
+    if type(values) is not list or len(<list>values) != shape[0]:
+        return NULL
+    for part in <list>values:
+        out = copy_floats(part, shape + 1, n_axes - 1, out)
+        if out == NULL:
+            break
+    return out
+
+
+def plain_floats(values):
+    """A small table given as nested lists of floats, as an array; None for anything else."""
+    cdef cnp.npy_intp shape[QUICK_ARITY]
+    cdef i64 n_axes = 0, size = 1
+    part = values
+    while type(part) is list and part and n_axes < QUICK_ARITY and size <= QUICK_ENTRIES:
+        shape[n_axes], size, n_axes = len(part), size * len(part), n_axes + 1
+        part = (<list>part)[0]
+    if type(part) is not float or size > QUICK_ENTRIES:
+        return None
+    array = cnp.PyArray_EMPTY(n_axes, shape, cnp.NPY_FLOAT64, 0)
+    return None if copy_floats(values, shape, n_axes, doubles(array)) == NULL else array
 
 
 def to_log_potentials(cnp.ndarray values, str keyword, out):

@@ -75,7 +75,8 @@ def given_table(potentials: Any, log_potentials: Any, energies: Any) -> GivenTab
         keyword, values = "energies", energies
     else:
         raise FactorGraphError("give exactly one of potentials=, log_potentials= and energies=")
-    array, parts = (values, ()) if type(values) is np.ndarray else unpacked(values, keyword)
+    array = values if type(values) is np.ndarray else storage.plain_floats(values)
+    array, parts = unpacked(values, keyword) if array is None else (array, ())
     labelled = values if parts and any(map(has_labels, parts)) else None
     # Twice as quick as the class's own constructor, which shows when factors come one by one.
     return tuple.__new__(GivenTable, (keyword, _as_floats(array, keyword), labelled))
