@@ -64,6 +64,11 @@ class Distributions:
         is_used = np.bincount(values.table_of, uses, values.common.count) > 0
         self.is_free &= is_used.repeat(np.diff(values.common.start))
 
+    def improve_blank_start(self, counts: Array) -> None:
+        """Uniform tables say nothing, and the counts of whole families save some passes."""
+        if np.array_equal(self.start, self.in_proportion_to(np.ones(len(counts)))):
+            self.start = self.in_proportion_to(counts + 1)
+
     def in_proportion_to(self, counts: Array) -> Array:
         """The logs of normalised counts. A distribution without any is uniform."""
         counts = counts * self.is_free

@@ -171,6 +171,7 @@ class EM:
             for shard in shards:
                 known[shard.seen] += shard.seen_counts
             tables.keep_unused(np.sum([shard.uses for shard in shards], axis=0))
+            tables.improve_blank_start(known)
             is_known = np.flatnonzero(known)
             yield step
 
