@@ -108,13 +108,14 @@ cdef class Tensor:
 
 def annealed(
     inputs, scope_start, scope, sizes, double term_cost, double step_cost, double hottest,
-    double coldest, i64 work, uint64_t seed,
+    double coldest, i64 work, uint64_t seed, report,
 ):
     """The cheapest `inputs` that were met, a pair for each product; the root stays the last.
 
     The scopes are those of the leaves and then the products, with at most `WIDEST` variables each.
     """
     cdef ProductTree t
+    cdef Caller caller = Caller(report)
     cdef const i64* start = longs(scope_start)
     cdef const i32* variables = ints(scope)
     cdef i64 i, j, n_nodes = len(scope_start) - 1
@@ -131,7 +132,8 @@ def annealed(
             t.nodes[i].size *= t.size[variables[j]]
     cdef i32* best_inputs = ints(best)
     with nogil:
-        anneal_tree(&t, hottest, coldest, work, best_inputs)
+        anneal_tree(&t, hottest, coldest, work, best_inputs, &caller.watch)
+    caller.finish()
     return best
 
 

@@ -17,7 +17,9 @@ from fgraph.solvers.exact.slices import Program, Worker
 from fgraph.solvers.exact.tree_search import Demand, first_tree, search_tree
 from fgraph.threads import one_blas_thread
 
-DEMAND = Demand(seconds=1e9, memory=1e9, passes=1, workers=1, search_seconds=0)
+DEMAND = Demand(
+    seconds=1e9, memory=1e9, passes=1, workers=1, search_seconds=0, check=lambda *_: None
+)
 NOTHING = np.empty(0, int)
 
 
@@ -27,7 +29,7 @@ def network(query):
 
 def worker(query, keeps_products=False):
     own = network(query)
-    program = Program(own, *search_tree(own, DEMAND, lambda: None)[:2], 0, keeps_products)
+    program = Program(own, *search_tree(own, DEMAND)[:2], 0, keeps_products)
     return Worker(program, 1, lambda _: None)
 
 
@@ -61,7 +63,8 @@ def draws(query, n, units):
 def rotations(query):
     own = network(query)
     leaves = [*free_products(own.scopes, own.size.tolist())[1].values()]
-    return partial(first_tree(leaves, own.size, DEMAND).annealed, 3e7, (0.1, 0.02), 0), 3e7
+    tree = first_tree(leaves, own.size, DEMAND)
+    return partial(tree.annealed, 3e7, (0.1, 0.02), 0), 3e7
 
 
 def merging(query_of):
@@ -69,7 +72,7 @@ def merging(query_of):
     g.add_factors(fg.grid_edges(g.add_variables(5000, 10)), potentials=np.eye(10))
     query = query_of(g)
     ends = partial(Answer.impossible, solver="none")
-    return partial(solve_merged, query, ends, NOTHING, 1), 5000 * 200
+    return partial(solve_merged, query, ends, NOTHING), 5000 * 200
 
 
 def probes(grid, query_of):

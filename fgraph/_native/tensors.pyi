@@ -27,4 +27,5 @@ def annealed(
     coldest: float,
     work: int,
     seed: int,
+    report: Callable[..., None] | None,
 ) -> Array: ...

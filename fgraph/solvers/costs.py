@@ -28,12 +28,12 @@ ORDERING_WORK_PER_SECOND = 1e9  # in the search for an elimination order
 
 # Contraction: products of pairs of tensors.
 SECONDS_PER_PRODUCT = 4e-6
-SECONDS_PER_PRODUCT_ENTRY = 8e-10  # that is read or written
-SECONDS_PER_PRODUCT_TERM = 4e-11
+SECONDS_PER_PRODUCT_ENTRY = 1.1e-9  # that is read or written
+SECONDS_PER_PRODUCT_TERM = 5e-11
 SECONDS_PER_FRESH_BYTE = 3e-10  # to get it from the system
 SECONDS_PER_DRAWN_TERM = 2e-8
 SECONDS_PER_DRAWN_STATE = 2e-7
-SECONDS_PER_NETWORK = 0.15  # to load BLAS and make a first plan
+SECONDS_PER_NETWORK = 0.15  # to load SciPy and make a first plan
 SECONDS_PER_NETWORK_LINK = 1e-5  # for each variable of each factor
 SECONDS_PER_NETWORK_ENTRY = 5e-8  # of the factors' tables
 SECONDS_PER_ROTATION_WORK = 1.7e-9  # in the search for a cheap tree

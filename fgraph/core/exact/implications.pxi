@@ -11,6 +11,22 @@ cdef enum:
     SEVERAL = -2
 
 
+cdef bint has_many_zeros(
+    const Structure* s, i64 f, const double* table, const u8* is_possible
+) noexcept nogil:
+    """An implication takes zeros in at least half of the possible entries that have one state."""
+    cdef i64 i, k, n_possible, size = 1, possible = 1, most = 1, n_zeros = 0
+    for i in range(s.scope_start[f], s.scope_start[f + 1]):
+        n_possible = 0
+        for k in range(s.state_start[s.scope[i]], s.state_start[s.scope[i] + 1]):
+            n_possible += is_possible[k]
+        size *= s.n_states[s.scope[i]]
+        possible, most = possible * n_possible, max(most, n_possible)
+    for i in range(size):
+        n_zeros += table[i] == -INFINITY
+    return 2 * most * n_zeros >= possible
+
+
 cdef void list_implications(
     const Structure* s, i64 f, const double* table, const u8* is_possible, const u8* is_free,
     i32* scratch, IntList* found, bint* out_of_memory,
@@ -24,6 +40,8 @@ cdef void list_implications(
     cdef i32* digits = scratch
     cdef i32* implied
     cdef bint counts
+    if not has_many_zeros(s, f, table, is_possible):
+        return
     for i in range(arity):
         digits[i], size, n_states = 0, size * s.n_states[scope[i]], n_states + s.n_states[scope[i]]
     for i in range(arity * n_states):

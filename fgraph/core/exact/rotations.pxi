@@ -5,7 +5,7 @@
 # judged by the ratio of the two products' costs, so that cheap parts of the tree improve as well as
 # the costliest ones.
 #
-# Needs: base/random
+# Needs: base/random, base/team
 
 from libc.math cimport log
 from libc.string cimport memcpy
@@ -113,7 +113,7 @@ cdef inline void try_rotation(ProductTree* t, i64 product, double temperature) n
 
 
 cdef void anneal_tree(
-    ProductTree* t, double hottest, double coldest, i64 work, i32* best
+    ProductTree* t, double hottest, double coldest, i64 work, i32* best, Watch* watch
 ) noexcept nogil:
     """The inverse of the temperature rises evenly. `best` gets the cheapest tree's inputs."""
     cdef i64 i, n_products = t.n_leaves - 1
@@ -122,7 +122,7 @@ cdef void anneal_tree(
         t.nodes[t.n_leaves + i].terms = count_terms(t, i)
     cdef double least = tree_cost(t)
     memcpy(best, t.inputs, 2 * n_products * sizeof(i32))
-    while t.work < work:
+    while t.work < work and not interrupted(watch, 0):
         temperature = 1 / (1 / hottest + (1 / coldest - 1 / hottest) * t.work / work)
         for i in range(n_products):
             try_rotation(t, i, temperature)

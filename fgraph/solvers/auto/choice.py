@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 _MOST_LINKS_TRIED = 30_000  # variables, summed over the scopes
 _DEFAULT_ENTRIES = 10**9  # clique entries of one row: a few seconds
-_CHEAP_ENTRIES = 2 * 10**8
+_CHEAP_ENTRIES = 10**8  # half a second; planning anything else takes about as long
 _HOPE = 3e3  # the most that a longer search for an order is expected to gain
 _DEFAULT_MEMORY = 4 * 10**9
 _SECONDS_WORTH_SAVING = 0.03

@@ -25,19 +25,22 @@ from fgraph.solvers.exact.junction_tree import needed_variables
 from fgraph.solvers.rewriting import with_full_tables
 
 _LARGEST_WRITTEN_OUT = 256  # entries of a structured factor that may become a table
-_MOST_ROUNDS, _SHARE_OF_A_ROUND = 8, 0.05  # of the budget
+_MOST_ROUNDS, _SHARE = 8, 0.1  # of the budget, for all the rounds
 _MOST_GROWTH = 4  # of all the tables together, from states that are ruled out but still stored
 
 
 def solve_merged(
-    query: Query, solve: Callable[[Query], Answer], kept: Array, rounds: int = _MOST_ROUNDS
+    query: Query, solve: Callable[[Query], Answer], kept: Array, rounds: int = 1
 ) -> Answer | None:
-    """None if there is nothing to merge. The variables with the ids in `kept` stay."""
-    merging = _merging_of(query, kept) if rounds else None
+    """None if there is nothing to merge. The variables with the ids in `kept` stay.
+
+    Merged factors may tie further variables, so this is the last of `rounds` so far.
+    """
+    merging = _merging_of(query, kept, _SHARE / rounds) if rounds <= _MOST_ROUNDS else None
     if merging is None:
         return None
     own = merging.query_for(query)
-    return merging.restored(solve_merged(own, solve, kept, rounds - 1) or solve(own))
+    return merging.restored(solve_merged(own, solve, kept, rounds + 1) or solve(own))
 
 
 class Merging:
@@ -160,16 +163,18 @@ def _touches(model: Model, is_marked: Array) -> Array:
     return np.diff(storage.starts(is_marked[structure.scope])[structure.scope_start]) > 0
 
 
-def _merging_of(query: Query, kept: Array) -> Merging | None:
+def _merging_of(query: Query, kept: Array, share: float) -> Merging | None:
     model, structure = query.model, query.model.structure
     logical = structure.factors_of(*LOGICAL)
     if not len(logical) and model.values.common.data.min(initial=0) > -np.inf:
+        return None
+    if query.seconds_left < costs.SECONDS_PER_NETWORK:  # SciPy may have to load
         return None
     sizes, arity = structure.table_sizes(), np.diff(structure.scope_start)
     is_rewritable = (structure.kind == 0) | (sizes <= _LARGEST_WRITTEN_OUT)
     is_rewritable &= model.values.table_of >= 0
     is_rewritable[structure.factors_of(Code.CUSTOM)] = False
-    seconds = _SHARE_OF_A_ROUND * Budget(query).total
+    seconds = Budget(query, share).total
     work = (sizes * arity)[is_rewritable].sum() + query.n_rows * structure.state_start[-1]
     if costs.SECONDS_PER_MERGED_ENTRY * work > seconds:
         return None

@@ -3,24 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fgraph.errors import TooLargeError
 from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query, Solver
-from fgraph.solvers.exact.contraction import Contraction
 from fgraph.solvers.exact.elimination import Limits
 
 _SHARE = 0.9  # of the time limit; the rest is for an approximation, should the sums be late
 _MOST_PLANNING = 0.2  # of the time
-
-
-@dataclass(frozen=True)
-class _Budgeted(Contraction):
-    most_seconds: float = math.inf
-
-    def seconds(self, query: Query) -> float:
-        return self.most_seconds
 
 
 def by_contraction(
@@ -33,6 +23,8 @@ def by_contraction(
     planning += costs.SECONDS_PER_NETWORK_LINK * len(structure.scope)
     planning += costs.SECONDS_PER_NETWORK_ENTRY * structure.table_sizes()[structure.kind == 0].sum()
     if planning <= _MOST_PLANNING * min(seconds, query.seconds_left / max(query.n_rows, 1)):
+        from fgraph.solvers.exact.contraction import Budgeted  # which loads SciPy
+
         with contextlib.suppress(TooLargeError):
-            return ask(_Budgeted(limits.memory, seconds), query.within(_SHARE))
+            return ask(Budgeted(limits.memory, seconds), query.within(_SHARE))
     return None

@@ -23,7 +23,7 @@ from fgraph.solvers.exact.junction_tree import (
     needed_variables,
     with_joint_factor,
 )
-from fgraph.solvers.exact.network import entries_left, network_of, states_left
+from fgraph.solvers.exact.network import entries_left, negligible_states, network_of, states_left
 from fgraph.solvers.exact.sharing import Crew, cluster_size, out_of_time
 from fgraph.solvers.exact.slices import NOTHING, Program, Sums
 from fgraph.solvers.exact.tree_search import Demand, search_tree
@@ -33,7 +33,7 @@ _A_DAY = 86_400.0
 _MOST_SEARCH = 0.15  # of the time
 _GAIN_PER_THREAD = 0.5  # they share the memory's bandwidth
 _GROUPS = 64  # of slices, each summed in one place, so that no sum depends on the threads
-_LOG_TOLERANCE = math.log(1e-14)  # of what underflow may have cost, as a share of Z
+_TOLERANCE = 1e-14  # the share of Z that may be left out, which is less than rounding takes
 _NO_FACTORS = np.empty(0, np.intp)
 
 
@@ -75,7 +75,7 @@ class Contraction(Solver):
         answer.table = answer.table.reshape(1, *structure.n_states[variables])
         return answer
 
-    def seconds(self, query: Query) -> float:
+    def _seconds(self, query: Query) -> float:
         """The most that one thread's work may be expected to take, besides the time limit."""
         return _A_DAY if query.time_limit == math.inf else math.inf
 
@@ -86,7 +86,15 @@ class Contraction(Solver):
         return answer
 
     def _job(self, query: Query, factors: Array, n_samples: int = 0) -> "Job":
-        return Job(query, self.max_memory, self.seconds(query), factors, n_samples)
+        return Job(query, self.max_memory, self._seconds(query), factors, n_samples)
+
+
+@dataclass(frozen=True)
+class Budgeted(Contraction):
+    most_seconds: float = math.inf
+
+    def _seconds(self, query: Query) -> float:
+        return self.most_seconds
 
 
 class Job:
@@ -104,8 +112,20 @@ class Job:
         self.plan = unordered_plan(query.model, False, needed_variables(query), limits)
         self.probed = factors_of_lowered(self.plan, factors) if len(factors) else factors
         self.network = network_of(self.plan, self.probed)
+        if query.task != "marginals":  # where even the least probability is of interest
+            self._drop_negligible_states(limits)
         self.passes = {"log_z": 1, "sample": 2}.get(query.task, 3)
         self.program = self._program(n_samples)
+
+    def _drop_negligible_states(self, limits: Limits) -> None:
+        model = self.query.model
+        if len(states := negligible_states(self.plan, self.network, _TOLERANCE)):
+            allowed = np.ones(model.structure.state_start[-1], bool)
+            allowed[states] = False
+            allowed &= True if model.allowed is None else model.allowed
+            needed = needed_variables(self.query)
+            self.plan = unordered_plan(model._replace(allowed=allowed), False, needed, limits)
+            self.network = network_of(self.plan, self.probed)
 
     def _allowance(self) -> float:
         """In estimated seconds of one worker. Only a time limit makes the threads count."""
@@ -117,13 +137,13 @@ class Job:
         query, network, workers = self.query, self.network, self.n_remote or 1
         searching = query.within(3 * _MOST_SEARCH)
 
-        def check() -> None:
+        def check(*_: float) -> None:
             if searching.seconds_left < 0:
                 raise out_of_time()
 
         search_seconds = _MOST_SEARCH * min(self.seconds, query.seconds_left)
-        demand = Demand(self._allowance(), self.memory, self.passes, workers, search_seconds)
-        pairs, sliced, seconds = search_tree(network, demand, check)
+        demand = Demand(self._allowance(), self.memory, self.passes, workers, search_seconds, check)
+        pairs, sliced, seconds = search_tree(network, demand)
         if seconds <= self._allowance():
             n_wanted = len(network.free) + len(self.probed) if query.task == "marginals" else 0
             program = Program(network, pairs, sliced, n_wanted, query.task == "sample")
@@ -189,7 +209,7 @@ class Job:
 
     def _answer(self, sums: Sums) -> Answer:
         query, log_z = self.query, sums.log_z + self.network.constant
-        if sums.log_loss > sums.log_z + _LOG_TOLERANCE and self.network.constant > -math.inf:
+        if sums.log_loss > sums.log_z + math.log(_TOLERANCE) and self.network.constant > -math.inf:
             raise TooLargeError(
                 "the weights span too wide a range for Contraction; JunctionTree takes any range"
             )

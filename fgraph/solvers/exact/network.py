@@ -1,5 +1,6 @@
 """A model as a network of tensors: tables over the states that are left, without needless axes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,28 @@ def network_of(plan: ExactPlan, probed: Array) -> Network:
         firsts + [np.zeros(size[list(scope)]) for scope in ones] + logs,
         float(constant),
     )
+
+
+def negligible_states(plan: ExactPlan, network: Network, tolerance: float) -> Array:
+    """Some of the original states, numbered among all, that hold under `tolerance` of Z together.
+
+    A state's probability is at most the ratio of its weight to another's, at its worst over the
+    neighbours' states. That is worked out where the variable's own leaf makes it promising.
+    """
+    start, gaps = plan.original.structure.state_start, {}
+    for v, logs in zip(network.free.tolist(), network.logs, strict=False):
+        if v < len(start) - 1 and logs.min() < logs.max() + math.log(tolerance) / 2:
+            gaps[v] = logs.argmax(), np.zeros(len(logs))
+    with np.errstate(invalid="ignore"):  # two zeros, or a zero beside an infinite ratio
+        for scope, logs in zip(network.scopes, network.logs, strict=True) if gaps else ():
+            for v in gaps.keys() & scope:
+                rows, (best, gap) = np.moveaxis(logs, scope.index(v), 0), gaps[v]
+                ratios = (rows - rows[best]).reshape(len(rows), -1)
+                gap += np.fmax.reduce(ratios, axis=1, initial=-np.inf)
+    states = np.concatenate([np.empty(0, int), *(start[v] + states_left(plan, v) for v in gaps)])
+    bounds = np.concatenate([[], *(np.exp(gap.clip(max=0)) for _, gap in gaps.values())])
+    ranked = np.argsort(bounds, kind="stable")
+    return states[ranked[bounds[ranked].cumsum() <= tolerance]]
 
 
 def states_left(plan: ExactPlan, variable: int) -> Array:

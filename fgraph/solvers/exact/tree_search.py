@@ -1,5 +1,6 @@
 """The search for a cheap tree of products, and for the variables to slice it by."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,12 +23,15 @@ from fgraph.solvers.exact.product_trees import (
     tree_of_order,
 )
 
-_ORDER_STAKE, _WIDEST_ORDER = 5e7, 1e19  # clique entries, for the order that the search starts from
+# Clique entries of the order that the search starts from.
+_STAKE = 1e8  # as many as set the effort for it
+_WIDEST_ORDER = 2.0**tensors.WIDEST
+_HOPEFUL_ENTRIES = 1e14  # for each second that is allowed
 _FIRST_WORK = 4e4  # of annealing, for each tensor
-_LONGEST_RUN = 1.0  # seconds, between two looks at the clock and at Ctrl-C
-_SEARCH_SHARE = 0.4  # of the time that the best tree would take
-_HOPE = 1e3  # the factor that the first run may leave to later ones; each halves its log
+_SEARCH_SHARE = 0.3  # of the time that the best tree would take
+_HOPE = 100  # the factor that later runs are expected to gain at most, which falls with each
 _TEMPERATURES = (0.5, 0.05), (0.1, 0.02), (0.06, 0.01)  # the first and the last of a run
+_STEP_COST = 100  # entries that the annealer adds to each product, so that it ignores tiny ones
 _FRAGMENTATION = 1.5
 
 
@@ -39,6 +43,7 @@ class Demand(NamedTuple):
     passes: int  # each as costly as the one for log Z; with more than one, all products are kept
     workers: int  # that take a slice each
     search_seconds: float
+    check: Callable[..., None]  # is called during the search, and may end it with an error
 
 
 class Tree:
@@ -73,10 +78,11 @@ class Tree:
             *self.nodes,
             self.size.astype(float),
             costs.SECONDS_PER_PRODUCT_TERM / costs.SECONDS_PER_PRODUCT_ENTRY,
-            100,
+            _STEP_COST,
             *temperatures,
             int(work),
             seed,
+            self.demand.check,
         )
         return Tree(self.leaves, depth_first(inputs.tolist()), self.size, self.sliced, self.demand)
 
@@ -100,58 +106,60 @@ class Tree:
         return bool(self.entries[len(self.leaves) :].max() > 1)
 
 
-def search_tree(
-    network: Network, demand: Demand, check: Callable[[], None]
-) -> tuple[Pairs, Scope, float]:
-    """The products, the sliced variables and the seconds that they should take one worker.
-
-    `check` is called between the runs of the search, and may end it with an error.
-    """
+def search_tree(network: Network, demand: Demand) -> tuple[Pairs, Scope, float]:
+    """The products, the sliced variables and the seconds that they should take one worker."""
+    _order(network.scopes, network.size, demand, _STAKE / 4)  # a quick refusal, if it is hopeless
     pairs, core = free_products(network.scopes, network.size.tolist())
     leaves = [*core.values()]
     if len(leaves) == 1:
         return pairs, (), 0.0
-    tree = _fitted(_improved(first_tree(leaves, network.size, demand), check), check)
+    tree = _fitted(_improved(first_tree(leaves, network.size, demand)))
     first = len(network.scopes) + len(pairs)
     number = [*core, *range(first, first + len(tree.pairs))]
     return pairs + [(number[a], number[b]) for a, b in tree.pairs], tree.sliced, tree.seconds
 
 
 def first_tree(leaves: list[Scope], size: Array, demand: Demand) -> Tree:
+    pairs = tree_of_order(leaves, _order(leaves, size, demand, _STAKE))
+    return Tree(leaves, depth_first(pairs), size, (), demand)
+
+
+def _order(leaves: list[Scope], size: Array, demand: Demand, stake: float) -> Array:
+    """An order of elimination, unless the graph is too wide to be worth any more time."""
     start, scope = flattened(leaves)
-    size = np.where(np.bincount(scope, minlength=len(size)), size, np.int32(1))
     structure = Structure(n_states=size, scope_start=start, scope=scope)
-    order, _, found = Orderer(structure, size, np.ones(len(leaves), bool)).by_component(
-        _WIDEST_ORDER, _WIDEST_ORDER, 1, math.inf, _ORDER_STAKE
+    most = min(_HOPEFUL_ENTRIES * demand.seconds * demand.workers, _WIDEST_ORDER)
+    order, _, found = Orderer(structure, size, np.ones(len(start) - 1, bool)).by_component(
+        most, 30 * most, 1, math.inf, stake
     )
-    if not found[:, 3].all() or found[:, 2].max(initial=0) > tensors.WIDEST:
+    if not found[:, 3].all() or found[:, 0].sum() > most:
         raise TooLargeError("the graph is far too dense for exact inference")
-    return Tree(leaves, depth_first(tree_of_order(leaves, order)), size, (), demand)
+    return order
 
 
-def _improved(best: Tree, check: Callable[[], None]) -> Tree:
+def _improved(best: Tree) -> Tree:
     """Anneals for longer and longer, while the best tree's cost justifies that."""
     demand, spent, hope = best.demand, 0.0, _HOPE
-    seconds = min(_FIRST_WORK * len(best.leaves) * costs.SECONDS_PER_ROTATION_WORK, _LONGEST_RUN)
-    for run in range(10**6):
+    seconds = _FIRST_WORK * len(best.leaves) * costs.SECONDS_PER_ROTATION_WORK
+    seconds = min(seconds, demand.search_seconds / 2)
+    for run in itertools.count():
         worth = min(_SEARCH_SHARE * best.seconds / demand.workers, demand.search_seconds)
-        if spent + seconds > worth or (
+        if spent + seconds >= worth or (
             run and best.seconds > hope * demand.seconds * demand.workers
         ):
             break
-        check()
         temperatures = _TEMPERATURES[run % len(_TEMPERATURES)]
         tree = best.annealed(seconds / costs.SECONDS_PER_ROTATION_WORK, temperatures, run)
         best = min(best, tree, key=lambda own: own.seconds)
-        spent, seconds, hope = spent + seconds, min(1.5 * seconds, _LONGEST_RUN), hope**0.75
+        spent, seconds, hope = spent + seconds, 1.5 * seconds, hope**0.7
     return best
 
 
-def _fitted(tree: Tree, check: Callable[[], None]) -> Tree:
+def _fitted(tree: Tree) -> Tree:
     """Slices until the memory suffices, and on while that saves time."""
     demand = tree.demand
     while tree.can_be_sliced and tree.seconds <= demand.seconds * demand.workers:
-        check()
+        demand.check()
         finer = tree.sliced_again()
         if tree.memory <= demand.memory and finer.seconds >= tree.seconds:
             break

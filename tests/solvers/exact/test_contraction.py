@@ -115,6 +115,15 @@ def test_a_cluster_shares_the_slices():
         fg.marginals(g, client="localhost")
 
 
+def test_only_states_that_cannot_matter_are_left_out():
+    g = complete_graph(70, 0.001)
+    g.add_unaries(np.arange(2, 70), log_potentials=[0, -45])
+    g.add_factor([1], log_potentials=[0, -45])
+    g.add_factor([0, 1], log_potentials=[[0, 0], [0, 45]])  # which makes up for that
+    expected = fg.log_partition(g, evidence=dict.fromkeys(range(2, 70), 0)).log_z
+    assert fg.log_partition(g, solver=WHOLE).log_z == pytest.approx(expected, abs=1e-12)
+
+
 def test_underflow_never_passes_for_an_answer():
     """Each table makes the state that the next one favours vanish."""
     g = fg.FactorGraph()
