@@ -17,6 +17,7 @@ MODULES = [
     "benchmarks.workloads.entrants",
     "benchmarks.workloads.routes",
     "benchmarks.workloads.tensors",
+    "benchmarks.workloads.volumes",
     *(f"benchmarks.survey.{name}" for name in SURVEY.split()),
 ]
 WORKLOADS = {w.name: w for name in MODULES for w in importlib.import_module(name).WORKLOADS}

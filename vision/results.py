@@ -31,18 +31,18 @@ _SLICES_PER_JOB = 16  # that wait in memory to be written
 
 
 class Results:
-    """Of `images`, in `folder`. `measure` and `rank` are files for tables, if those are wanted."""
+    """Of `images`, each in its own of `folders`. `measure` and `rank` are files for tables."""
 
     def __init__(
         self,
         model: Segmenter,
         images: Images,
-        folder: Path,
+        folders: dict[Path, Path],
         with_probabilities: bool,
         measure: Path | None = None,
         rank: Path | None = None,
     ) -> None:
-        self._model, self._images, self._folder = model, images, folder
+        self._model, self._images, self._folders = model, images, folders
         self._with_probabilities, self._legend = with_probabilities, _with_void(model.legend_)
         self._measure, self._rank = measure, rank
         self._needs_probabilities = with_probabilities or rank is not None
@@ -61,7 +61,8 @@ class Results:
         is_tiff = image in self._stacks or _needs_tiff(image)
         endings = [".tif" if is_tiff else ".png", "_overlay.jpg", "_probabilities.npy"]
         return [
-            self._folder / (image.stem + end) for end in endings[: 2 + self._with_probabilities]
+            self._folders[image] / (image.stem + end)
+            for end in endings[: 2 + self._with_probabilities]
         ]
 
     def write(self) -> None:

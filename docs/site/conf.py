@@ -12,7 +12,7 @@ NAVIGATION = {
     "The engine": """docs/graphs docs/constraints docs/inference docs/solvers docs/learning
         docs/networks docs/dynamic docs/files""",
     "Images": """docs/segmentation docs/datasets docs/size-and-brightness docs/default-preset
-        docs/pyramids docs/patches docs/measurements
+        docs/pyramids docs/patches docs/volumes docs/measurements
         docs/descriptors docs/scribble docs/refine docs/categorisation docs/viewer""",
     "Commands, limits and speed": "docs/command-line docs/limits docs/benchmarks docs/survey",
     "Development": "docs/extending CONTRIBUTING docs/architecture docs/kernels CHANGELOG",

@@ -41,16 +41,26 @@ def _table(name: str) -> Path:
 
 
 def _segment(args: argparse.Namespace) -> None:
+    from vision.datasets.finding import find_images, grouped, subfolders
     from vision.results import Results
 
     model = load_segmenter(args)
-    images = vision.datasets.Images.of(args.images, len(model.front_end_.intensities_.low))
+    places, output = subfolders(args.images, find_images(args.images)), args.output.resolve()
+    # The results of an earlier run may lie in one of the subfolders.
+    files = [
+        p for p, own in places.items() if not (own.parts and p.resolve().is_relative_to(output))
+    ]
+    files = files or list(places)
+    images = vision.datasets.Images.of(files, len(model.front_end_.intensities_.low))
     images = replace(images, is_volume=args.volume)
     if args.measure and args.rank and args.measure.resolve() == args.rank.resolve():
         raise vision.VisionError("--measure and --rank need a file each")
-    results = Results(model, images, args.output, args.probabilities, args.measure, args.rank)
-    files = [path for path, index in zip(images.paths, images.slices, strict=True) if not index]
-    outputs_in(args.output, files, ["_overlay.jpg", "_probabilities.npy"][: 1 + args.probabilities])
+    folders = {path: args.output / places[path] for path in files}
+    results = Results(model, images, folders, args.probabilities, args.measure, args.rank)
+    for folder, own in grouped(files, map(str, folders.values())).items():
+        outputs_in(
+            Path(folder), own, ["_overlay.jpg", "_probabilities.npy"][: 1 + args.probabilities]
+        )
     check_outputs([path for file in files for path in results.paths_of(file)], files)
     check_outputs(filter(None, [args.measure, args.rank]))
     results.write()

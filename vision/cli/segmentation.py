@@ -44,7 +44,11 @@ def add_commands(commands: Any) -> None:
 def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", required=True, metavar="DIR")
     truth = parser.add_mutually_exclusive_group()
-    truth.add_argument("--masks", metavar="DIR", help="default: beside the images")
+    truth.add_argument(
+        "--masks",
+        metavar="PATH",
+        help="masks, labelme files or a COCO file (default: beside the images)",
+    )
     truth.add_argument("--strokes", metavar="DIR", help="as for scribble, on some of the images")
     parser.add_argument(
         "--ignore", action="append", metavar="VALUE", help="a number, colour or class to leave out"

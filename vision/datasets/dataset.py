@@ -15,6 +15,7 @@ import numpy as np
 
 from vision._image_files.rasters import Header, upright
 from vision._image_files.reading import (
+    EXTENSIONS,
     name_of_slice,
     read_header,
     read_raster,
@@ -22,10 +23,16 @@ from vision._image_files.reading import (
     slices_of,
 )
 from vision._types import Array, FilePath
-from vision.datasets.finding import find_images
+from vision.datasets.annotations import (
+    Annotation,
+    find_annotations,
+    legend_of_names,
+    refuse_other_formats,
+)
+from vision.datasets.finding import find_files, find_images, several
 from vision.datasets.legend import Legend
 from vision.datasets.masks import Mask, Tally, is_one_hot, read_mask
-from vision.datasets.pairing import find_pairs
+from vision.datasets.pairing import images_and_masks, paired
 from vision.datasets.scribbles import legend_of_strokes, stroke_mask
 from vision.errors import VisionError
 
@@ -77,7 +84,7 @@ class Images(_Files):
 
     @classmethod
     def of(cls, paths: FilePath | Iterable[FilePath], channels: int | None = None) -> Self:
-        """The files named, and the images directly in the folders named; a stack gives its slices.
+        """The files named, and the images in the folders named; a stack gives its slices.
 
         `channels` is the number that an image should have, for files that do not name their axes.
         """
@@ -143,6 +150,14 @@ class Masks(_Files):
         if ignore is None and (legend is None or legend == self.legend):
             return self
         tallies = [item.tally for item in self._items]
+        if tallies and tallies[0].names:
+            left_out = {
+                n
+                for own in self._items
+                for n, k in zip(own.tally.names or (), own.classes, strict=True)
+                if k < 0
+            }
+            return self._with(*legend_of_names(legend or self.legend, ignore, tallies, left_out))
         return self._with(Legend.of(legend or self.legend, ignore, masks=tallies), tallies)
 
     def _with(self, legend: Legend, tallies: list[Tally]) -> "Masks":
@@ -153,7 +168,8 @@ class Masks(_Files):
     def _read(self, index: int) -> Array:
         tally, orientation, classes = self._items[index]
         mask = tally.read()
-        if mask.tally.values != tally.values or mask.tally.colours != tally.colours:  # edited since
+        is_edited = (mask.tally.values, mask.tally.colours) != (tally.values, tally.colours)
+        if is_edited and not tally.names:  # annotations are held in memory
             (classes,) = self.legend.classes_of([mask.tally])
         return upright(mask.paint(classes), orientation)
 
@@ -172,17 +188,21 @@ def load_dataset(
 ) -> tuple[Images, Masks]:
     """Pairs the images of a folder with masks in another, or in the same, and checks them all.
 
-    `strokes` replace masks; their 0 is unlabelled, and images without any are left out. `legend`
-    and `ignore` are as for `Legend.of`. `subset` is a list file, several, or image names.
+    `masks` may also be a COCO file, or a folder of labelme files. `strokes` replace masks; their 0
+    is unlabelled, and images without any are left out. `legend` and `ignore` are as for
+    `Legend.of`. `subset` is a list file, several, or image names.
     """
     from joblib import cpu_count
 
     if masks is not None and strokes is not None:
         raise VisionError("give masks or strokes, not both")
-    pairs = find_pairs(images, masks if strokes is None else strokes, subset, strokes is None)
+    given = masks if strokes is None else strokes
+    pairs = _pairs(
+        several(images), None if given is None else several(given), subset, strokes is None
+    )
     check = partial(_check_pair, read_mask if strokes is None else stroke_mask)
     with ThreadPoolExecutor(cpu_count()) as pool:
-        is_small = math.prod(read_header(pairs[1][0]).sizes) < THREADED_PIXELS
+        is_small = math.prod(read_header(pairs[0][0]).settled(False).shape) < THREADED_PIXELS
         rows = [row for own in (map if is_small else pool.map)(check, *pairs) for row in own]
     if not rows:
         raise VisionError(f"{pairs[1][0]}: has no strokes; 0, black and transparent are unlabelled")
@@ -194,7 +214,9 @@ def load_dataset(
             stacklevel=2,
         )
     tallies = [item.tally for item in items]
-    if strokes is None:
+    if tallies[0].names:
+        found, tallies = legend_of_names(legend, ignore, tallies)
+    elif strokes is None:
         found = Legend.of(legend, ignore, masks=tallies)
     else:
         found, tallies = legend_of_strokes(legend, ignore, tallies)
@@ -202,13 +224,32 @@ def load_dataset(
     return Images(image_paths, slices=slices), checked
 
 
-def _check_pair(read: Callable[..., Mask], image: Path, mask: Path) -> list[tuple[Any, ...]]:
+def _pairs(images: Any, masks: Any, subset: Any, are_masks: bool) -> tuple[list[Path], list[Any]]:
+    """The chosen images, with a mask's file or an `Annotation` for each."""
+    exist = masks and all(Path(own).exists() for own in masks)
+    are_pictures = not exist or bool(find_files(masks, tuple(EXTENSIONS)))
+    paths, mask_paths = images_and_masks(images, masks) if are_pictures else ([], [])
+    is_beside = masks is None or masks == images
+    may_be_json = not mask_paths or (is_beside and len(mask_paths) < len(paths))
+    if are_masks and may_be_json and (found := find_annotations(images, masks or images, subset)):
+        return list(found), list(found.values())
+    if not are_pictures:
+        refuse_other_formats(masks)
+        paths, mask_paths = images_and_masks(images, masks)
+    return paired(paths, mask_paths, (images, masks or images), subset, are_masks)
+
+
+def _check_pair(
+    read: Callable[..., Mask], image: Path, given: Path | Annotation
+) -> list[tuple[Any, ...]]:
     """For each slice, the paths, its index, the checked mask, and whether its turn is in doubt."""
+    mask = given.path if isinstance(given, Annotation) else given
     image, mask, rows = image.absolute(), mask.absolute(), []  # a worker may be in another folder
     stated = read_header(image)
-    header = stated.settled(as_stack := _is_stack(image, stated, mask))
+    header = stated.settled(as_stack := isinstance(given, Path) and _is_stack(image, stated, mask))
     for index in range(header.n_slices) if as_stack else [None]:
-        tally = read(mask, index).tally._replace(read_image=partial(read_slice, image, index))
+        found = given.on(image, header) if isinstance(given, Annotation) else read(mask, index)
+        tally = found.tally._replace(read_image=partial(read_slice, image, index))
         if read is stroke_mask and tally.values == [-1]:
             continue
         if tally.shape not in (header.shape, header.stored):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,25 +19,40 @@ _NAME_WORDS = {"image", "images", "img", "file", "filename", "name", "id", "path
 
 
 def find_images(paths: FilePath | Iterable[FilePath]) -> list[Path]:
-    """Files as given, and the images directly in folders, in natural order."""
+    """Files as given, and the images in folders, in natural order.
+
+    A folder that has no images of its own gives those of its subfolders, at any depth.
+    """
     found: list[Path] = []
-    for path in map(Path, _several(paths)):
-        if path.is_dir():
-            images = _images_in(path)
-            if not images:
-                raise VisionError(f"{path}: holds no images ({' '.join(sorted(EXTENSIONS))})")
-            found += images
-        elif path.exists():
-            found.append(path)
-        else:
+    for path in map(Path, several(paths)):
+        if not path.exists():
             raise VisionError(f"{path}: no such file or folder")
+        images = _files_in(path, tuple(EXTENSIONS)) if path.is_dir() else [path]
+        if not images:
+            raise VisionError(f"{path}: holds no images ({' '.join(sorted(EXTENSIONS))})")
+        found += images
     if not found:
         raise VisionError("no images were given")
     return list(dict.fromkeys(found))
 
 
+def find_files(paths: Any, endings: tuple[str, ...]) -> list[Path]:
+    """As `find_images`, for the files with one of `endings`, of which there may be none."""
+    found = [_files_in(p, endings) if p.is_dir() else [p] for p in map(Path, several(paths))]
+    return [path for own in found for path in own if path.name.lower().endswith(endings)]
+
+
+def subfolders(roots: Any, paths: Iterable[Path]) -> dict[Path, Path]:
+    """The way from one of the folders among `roots` to each file's own folder."""
+    tops = {root for root in map(Path, several(roots)) if root.is_dir()}
+    return {
+        path: path.parent.relative_to(next(filter(tops.__contains__, path.parents), path.parent))
+        for path in paths
+    }
+
+
 class Catalogue:
-    """Finds images by name, whatever folder, extension or letter case the name comes with."""
+    """Finds images by name, whatever its extension or letter case. Its folders only settle ties."""
 
     def __init__(self, paths: list[Path]) -> None:
         self.folder = paths[0].parent
@@ -45,26 +61,35 @@ class Catalogue:
     def __contains__(self, name: str) -> bool:
         return stem_of(name) in self._by_stem
 
-    def find(self, name: str, place: str = "") -> Path:
+    def find(self, name: str, place: str = "", near: Path | None = None) -> Path:
+        """`near` is the folder of the file that names the image."""
         paths = self._by_stem.get(stem_of(name), [])
         if not paths:
             raise VisionError(f"{place}there is no image {name!r} in {self.folder}")
         if len(paths) > 1:
             paths = [path for path in paths if _last_part(name) in (path.name, path.stem)] or paths
         if len(paths) > 1:
+            folders = [*(near.parts if near else ()), *name.replace("\\", "/").split("/")[:-1]]
+            shared = [_n_shared(folders[::-1], path.parts[-2::-1]) for path in paths]
+            paths = [path for path, n in zip(paths, shared, strict=True) if n == max(shared)]
+        if len(paths) > 1:
             raise VisionError(f"{place}{name!r} could be {paths[0]} or {paths[1]}")
         return paths[0]
 
 
 def stem_of(name: FilePath) -> str:
-    """A file's name in lower case, without its folders or an image's extension."""
-    last = _last_part(name)
-    stem = last.rpartition(".")[0] if has_image_extension(last) else last
+    """A file's name in lower case, without its folders or the extension of an image or JSON."""
+    last = _last_part(name).lower()
+    stem = last.rpartition(".")[0] if has_image_extension(last) or last.endswith(".json") else last
     return unicodedata.normalize("NFC", stem).lower()
 
 
 def has_image_extension(name: str) -> bool:
     return name[name.rfind(".") :].lower() in EXTENSIONS
+
+
+def _n_shared(some: Iterable[str], others: Iterable[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, some, others))))
 
 
 def _last_part(name: FilePath) -> str:
@@ -74,9 +99,11 @@ def _last_part(name: FilePath) -> str:
 def choose(paths: list[Path], subset: Any) -> list[Path]:
     """Those of `paths` that `subset` names, itself or through list files."""
     catalogue, chosen = Catalogue(paths), []
-    folder = Path(os.path.abspath(catalogue.folder))
-    for item in map(os.fspath, _several(subset)):
-        lists = [p for p in (Path(item), folder.parent / item, folder / item) if p.is_file()]
+    own = [os.path.abspath(folder) for folder in {path.parent for path in paths}]
+    folders = Path(os.path.abspath(catalogue.folder)), Path(os.path.commonpath(own))
+    for item in map(os.fspath, several(subset)):
+        near = (place / item for folder in folders for place in (folder.parent, folder))
+        lists = [path for path in (Path(item), *near) if path.is_file()]
         if lists and not has_image_extension(item):
             chosen += _read_list(lists[0], catalogue)
         elif item.lower().endswith(_LIST_EXTENSIONS):
@@ -124,7 +151,7 @@ def named_rows(
     return rows[start - 1] if start else Row(0, []), rows[start:], place, paths
 
 
-def _several(items: Any) -> list[Any]:
+def several(items: Any) -> list[Any]:
     several = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
     for item in several:
         if not isinstance(item, str | os.PathLike):
@@ -139,10 +166,24 @@ def grouped(paths: Iterable[Path], keys: Iterable[str]) -> dict[str, list[Path]]
     return dict(groups)
 
 
-def _images_in(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if entry.name[0] != "." and not entry.is_dir()]
-    return [folder / name for name in sorted(filter(has_image_extension, names), key=_natural)]
+def _files_in(top: Path, endings: tuple[str, ...]) -> list[Path]:
+    """Hidden files and folders are left out, and a folder that is linked twice counts once."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found, seen = [], set()
+    for folder, inner, names in os.walk(top, onerror=fail, followlinks=True):
+        is_new = (real := os.path.realpath(folder)) not in seen
+        seen.add(real)
+        own = [
+            name for name in names if is_new and name[0] != "." and name.lower().endswith(endings)
+        ]
+        found += [Path(folder, name) for name in sorted(own, key=_natural)]
+        if own and folder == os.fspath(top):
+            break
+        inner[:] = sorted((name for name in inner if is_new and name[0] != "."), key=_natural)
+    return found
 
 
 def _natural(name: str) -> list[Any]:

@@ -30,6 +30,8 @@ class Tally(NamedTuple):
     is_file: bool = False
     no_data: float | None = None
     read_image: Callable[[], Any] | None = None  # the image that it labels, if that is at hand
+    names: list[str] | None = None  # of the values, where an annotation file names its classes
+    numbers: dict[str, int] | None = None  # of all the names in its data set
 
 
 class Mask(NamedTuple):

@@ -1,4 +1,4 @@
-"""Pairing image files with their masks, by name."""
+"""Pairing image files with their masks, by name or by number."""
 
 import os
 import re
@@ -6,33 +6,48 @@ from pathlib import Path
 from typing import Any
 
 from vision._image_files.reading import is_jpeg
-from vision.datasets.finding import choose, find_images, grouped, stem_of
+from vision.datasets.finding import choose, find_images, grouped, stem_of, subfolders
 from vision.errors import VisionError
 
 _MASK = r"gt|ground_?truth|truth|masks?|labels?|seg|segmentation|annotation|strokes|scribbles"
 _ROLE = _MASK + r"|image|img|photo|rgb|sat|raw"
+_FOLDER_WORDS = rf"(?<![a-z])({_ROLE}|annot|ann)s?(?![a-z])"
+_SPLITS = "train|val|test"
 
 
-def find_pairs(
-    images: Any, masks: Any, subset: Any, needs_all: bool
-) -> tuple[list[Path], list[Path]]:
-    """The chosen images, and the mask of each. Without `needs_all`, those that have one."""
+def images_and_masks(images: Any, masks: Any) -> tuple[list[Path], list[Path]]:
+    """Without `masks`, or if they are the same files, names tell the two apart."""
     image_paths = find_images(images)
     mask_paths = image_paths if masks is None else find_images(masks)
     if len(mask_paths) == len(image_paths) and all(map(os.path.samefile, image_paths, mask_paths)):
-        image_paths, mask_paths = _separate(image_paths)
-    stems, mask_stems = set(map(stem_of, image_paths)), list(map(stem_of, mask_paths))
-    by_stem = grouped(mask_paths, mask_stems)
-    by_owner = grouped(mask_paths, [_owner(stem, stems) for stem in mask_stems])
-    by_rest = grouped(mask_paths, map(_without_role, mask_stems))
+        return _separate(subfolders(images, image_paths))
+    return image_paths, mask_paths
+
+
+def paired(
+    images: list[Path], masks: list[Path], roots: tuple[Any, Any], subset: Any, needs_all: bool
+) -> tuple[list[Path], list[Path]]:
+    """The chosen images, and the mask of each. Without `needs_all`, those that have one.
+
+    `roots` are where the two were found. If names repeat, their subfolders must match too.
+    """
+    candidates: dict[Path, list[Path]] = {}
+    repeats = len({*map(stem_of, images)}) < len(images)
+    image_groups, mask_groups = (
+        grouped(paths, (_place(own) * repeats for own in subfolders(root, paths).values()))
+        for root, paths in zip(roots, (images, masks), strict=True)
+    )
+    for place, own in image_groups.items():
+        near = mask_groups.get(place, [])
+        candidates |= _by_name(own, near) or _by_number(own, near)
     owners: dict[Path, Path] = {}
-    for image in (chosen := image_paths if subset is None else choose(image_paths, subset)):
-        stem = stem_of(image)
-        found = by_stem.get(stem) or by_owner.get(stem) or by_rest.get(_without_role(stem))
+    for image in (chosen := images if subset is None else choose(images, subset)):
+        found = candidates.get(image)
         if not found and not needs_all and (owners or image != chosen[-1]):
             continue
         if not found:
-            where = mask_paths[0].parent if mask_paths else image.parent
+            where = masks[0].parent if masks and not repeats else "the matching folder"
+            where = where if masks else image.parent
             raise VisionError(f"{image}: has no mask in {where}, such as {image.stem}_GT.png")
         if len(found) > 1:
             raise VisionError(f"{image}: its mask could be {found[0]} or {found[1]}")
@@ -41,21 +56,66 @@ def find_pairs(
     return list(owners.values()), list(owners)
 
 
-def _separate(paths: list[Path]) -> tuple[list[Path], list[Path]]:
-    """The images and the masks of one folder."""
+def _by_name(images: list[Path], masks: list[Path]) -> dict[Path, list[Path]]:
+    stems, mask_stems = list(map(stem_of, images)), list(map(stem_of, masks))
+    by_stem, known = grouped(masks, mask_stems), set(stems)
+    by_owner = grouped(masks, [_owner(stem, known) for stem in mask_stems])
+    by_rest = grouped(masks, map(_without_role, mask_stems))
+    found = (by_stem.get(s) or by_owner.get(s) or by_rest.get(_without_role(s)) for s in stems)
+    return {image: own for image, own in zip(images, found, strict=True) if own}
+
+
+def _by_number(images: list[Path], masks: list[Path]) -> dict[Path, list[Path]]:
+    """For two series, such as t007 and man_seg007, in which every mask's number is an image's."""
+    stems = [list(map(stem_of, paths)) for paths in (images, masks)]
+    patterns = [{re.sub("[0-9]+", "0", stem) for stem in own} for own in stems]
+    if any(len(own) != 1 or "0" not in min(own) for own in patterns):
+        return {}
+    if len({word for own in patterns for word in re.findall(_SPLITS, min(own))}) > 1:
+        return {}
+    whole = [[tuple(map(int, re.findall("[0-9]+", stem))) for stem in own] for own in stems]
+    # A series may have a number of its own, such as its channel's.
+    varying = [
+        [*zip(*(c for c in zip(*own, strict=True) if len({*c}) > 1), strict=True)] for own in whole
+    ]
+    ours, theirs = whole if len(whole[0][0]) == len(whole[1][0]) else varying
+    if not theirs or not {*theirs} <= {*ours}:
+        return {}
+    by_number = grouped(masks, map(str, theirs))
+    return {image: by_number.get(str(own), []) for image, own in zip(images, ours, strict=True)}
+
+
+def _place(folder: Path) -> str:
+    """What case1/images and case1/masks share, or 01 and 01_GT/SEG."""
+    parts = (re.sub(_FOLDER_WORDS, "", part.lower()).strip("-_. ") for part in folder.parts)
+    return "/".join(filter(None, parts))
+
+
+def _separate(folders: dict[Path, Path]) -> tuple[list[Path], list[Path]]:
+    """The images and the masks of one folder, from each file's subfolder."""
+    paths = list(folders)
     stems = {stem_of(path) for path in paths}
     photographs = {stem_of(path) for path in paths if is_jpeg(path)}
 
     def is_named_mask(path: Path) -> bool:
         return bool(re.search(rf"(?<![a-z])({_MASK})$|^({_MASK})(?![a-z])", stem_of(path)))
 
+    def is_in_mask_folder(path: Path) -> bool:
+        return bool(re.search(rf"(?<![a-z])({_MASK})s?(?![a-z])", str(folders[path]).lower()))
+
     def extends_an_image(path: Path) -> bool:
         stem = stem_of(path)
         return not is_jpeg(path) and (stem in photographs or bool(_owner(stem, stems)))
 
-    masks = set(filter(is_named_mask, paths)) or set(filter(extends_an_image, paths))
+    def is_numbered_mask(path: Path) -> bool:
+        return bool(re.search(rf"(?<![a-z])({_MASK})[-_. ]*[0-9]+$", stem_of(path)))
+
+    tests = is_named_mask, extends_an_image, is_numbered_mask
+    masks = next(filter(None, ({*filter(test, paths)} for test in tests)), set())
     if len(masks) == len(paths):
         raise VisionError(f"{paths[0].parent}: holds only masks")
+    if 0 < len(filed := {*filter(is_in_mask_folder, paths)}) < len(paths):
+        masks = filed
     return [path for path in paths if path not in masks], [path for path in paths if path in masks]
 
 

@@ -1,0 +1,69 @@
+"""Pairs in nested folders, and by number."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import vision
+from vision.cli import main
+
+pytestmark = pytest.mark.end_to_end
+
+
+def write(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.tri(8, dtype=np.uint8)).save(folder / f"{name}.png")
+
+
+def pairs(folder, *roots, **options):
+    both = vision.load_dataset(*(folder / root for root in roots), **options)
+    return [" ".join(str(p.relative_to(folder))[:-4] for p in own.paths) for own in both]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "roots"),
+    [
+        ("i/a/1 i/b/1", "m/a/1 m/b/1", "i m"),
+        ("i/a/1 i/b/2", "m/1 m/2", "i m"),
+        ("a/image b/image", "a/mask b/mask", "."),
+        ("a/images/1 b/images/1", "a/masks/1 b/masks/1", "."),
+        ("images/x images/y", "labels/x labels/y", "."),
+        ("01/t000 02/t000", "01_GT/SEG/man_seg000 02_GT/SEG/man_seg000", "."),
+        ("t002 t010", "man_seg2 man_seg10", "."),
+        ("i/t000_ch1 i/t001_ch1", "m/y0 m/y1", "i m"),
+    ],
+)  # fmt: skip
+def test_layouts(tmp_path, images, masks, roots):
+    write(tmp_path, f"{images} {masks}")
+    assert pairs(tmp_path, *roots.split()) == [images, masks]
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        ("i/t0 i/t1 m/s1 m/s2", "t1"),  # counted from 0 and from 1
+        ("i/cat1 i/dog2 m/s1 m/s2", "cat1"),
+        ("i/train1 i/train2 m/test1 m/test2", "train1"),
+        ("i/a/1 i/b/1 m/b/1", "a/1"),
+    ],
+)
+def test_doubtful_pairs_are_refused(tmp_path, names, chosen):
+    write(tmp_path, names)
+    with pytest.raises(vision.VisionError, match="has no mask"):
+        pairs(tmp_path, "i", "m", subset=chosen)
+
+
+def test_subfolders_count_only_in_a_folder_without_images(tmp_path):
+    write(tmp_path, "i/1 i/old/2 n/a/1 n/.hidden/1")
+    (tmp_path / "n/a/loop").symlink_to(tmp_path / "n")
+    assert [len(vision.datasets.find_images(tmp_path / own)) for own in "in"] == [1, 1]
+
+
+def test_segment_mirrors_subfolders_and_skips_its_own_results(tmp_path):
+    write(tmp_path, "i/a/1 i/b/1 m/a/1 m/b/1")
+    data, out = vision.load_dataset(tmp_path / "i", tmp_path / "m"), tmp_path / "i/out"
+    vision.Segmenter("independent").fit(*data).save(model := tmp_path / "model.npz")
+    for _ in range(2):
+        assert main(["segment", str(model), str(tmp_path / "i"), "-o", str(out)]) == 0
+    assert sorted(out.rglob("*.png")) == [out / "a/1.png", out / "b/1.png"]
