@@ -100,14 +100,14 @@ class Coupling(Part):
 
     def _marginals(self, block: Array, drifts: Sequence[Drift]) -> Array:
         classes = np.flatnonzero([own.max() > PLAUSIBLE for own in np.moveaxis(block, 3, 0)])
-        is_related = [drift.likeness >= UNRELATED * self.likeness for drift in drifts]
-        if len(classes) < 2 or not any(is_related):
+        related = [z for z, own in enumerate(drifts) if own.likeness >= UNRELATED * self.likeness]
+        if len(classes) < 2 or not related:
             return block
         own, graph = block[..., classes], fg.FactorGraph()
         totals = np.einsum("zyxk->zyx", own)  # 0 where there is no data
         x = graph.add_variables(totals.shape, len(classes))
         graph.add_unaries(x, log_potentials=np.log(own + np.float32(FLOOR)))
-        links = np.concatenate([_links(x, z, drifts[z].steps) for z in np.flatnonzero(is_related)])
+        links = np.concatenate([_links(x, z, drifts[z].steps) for z in related])
         table = 1 - self.strength + np.diag(self.strength / self.weights[classes])
         is_data = totals.ravel() > 0
         graph.add_factors(

@@ -131,7 +131,8 @@ def legend_of_names(
 
 def _of_coco(files: dict[Path, Any], images: list[Path], subset: Any) -> dict[Path, Annotation]:
     chosen = dict.fromkeys(images if subset is None else choose(images, subset))
-    catalogue, found, numbers = Catalogue(images), {}, {BACKGROUND: 0}
+    catalogue, numbers = Catalogue(images), {BACKGROUND: 0}
+    found: dict[Path, Annotation] = {}
     for path, data in files.items():
         with _blaming(path):
             names = {own["id"]: _plain(own["name"]) for own in data["categories"]}
@@ -178,7 +179,13 @@ def _number(numbers: dict[str, int], names: dict[Any, str]) -> None:
 def _plain(name: Any) -> str:
     """labelme's `_background_` and `__ignore__` mean what those words do."""
     own = entry_of(name).name
-    return VOID if own is None else BACKGROUND if own.strip("_ ").lower() == BACKGROUND else own
+    return (
+        VOID
+        if own is None
+        else BACKGROUND
+        if own.strip("_ ").lower() == BACKGROUND
+        else own.strip()
+    )
 
 
 def _parsed(path: Path) -> Any:
@@ -207,6 +214,8 @@ def _blaming(path: Path) -> Iterator[None]:
         yield
     except VisionError as error:
         raise VisionError(f"{path}: {error}") from None
+    except json.JSONDecodeError as error:
+        raise fg.FormatError(f"{path}: is not valid JSON: {error}") from None
     except KeyError as error:
         raise fg.FormatError(f"{path}: lacks the field or the id {error}") from None
     except Exception as error:  # any field may hold anything

@@ -95,7 +95,7 @@ def _points(given: Any, height: int, width: int) -> Array:
     """Shaped (n, 2), with x first."""
     points = np.array(given, float).reshape(-1, 2)
     if not (np.abs(points) <= 4 * max(height, width)).all():
-        raise ValueError("an outline lies far outside its image")
+        raise ValueError("a point of an outline is no number, or lies far outside its image")
     if len(points) > 2 and np.abs(points).max() <= 1 < min(height, width) and (points % 1).any():
         raise ValueError("an outline is given in fractions of its image, not in pixels")
     return points
