@@ -175,7 +175,7 @@ function actionOf(event) {
     const edits = { z: event.shiftKey ? actions.redo : actions.undo, y: actions.redo };
     return letter === "s" ? actions.save : !(target.type === "text" && target.value) && edits[letter];
   }
-  if (target.type === "text") return key === "Enter" && actions.add;
+  if (target.type === "text" && (target.value || !ARROWS[key])) return key === "Enter" && actions.add;
   if (ARROWS[key]) {
     const isKept = event.altKey || (state.isTabbed && target.matches("[type=range], [type=radio], select"));
     return !isKept && { ArrowLeft: actions.previous, ArrowRight: actions.next }[key];

@@ -92,7 +92,7 @@ function drawPictures() {
     ["edges", "#fff", 1.3],
   ].filter(([id]) => isOn(id)).map(([id, ...pen]) => [pathOf(id), ...pen]);
   const paints = paletteOf(palette.classes.map(({ colour }) => colour));
-  [state.labels, scene.truth].forEach((grid, side) => {
+  [state.labels ?? (!isOn("both") && scene.truth), scene.truth].forEach((grid, side) => {
     const tints = [];
     if (side === 0 && isOn("wrong")) {
       state.wrong ??= wrongPixels(scene.truth, grid, state.mistake);

@@ -103,7 +103,7 @@ class Sheet {
   }
 
   changed() {
-    [this.nSaved, this.isSaved] = [Math.min(this.nSaved, this.strokes.length), !this.hasFile && !this.strokes.length];
+    [this.nSaved, this.isSaved] = [Math.min(this.nSaved, this.strokes.length), !this.hasFile && !this.isPainted];
     this.keep();
   }
 
