@@ -1,6 +1,7 @@
 """`view`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from fgraph import FormatError
 from vision.cli.common import (
     add_list_argument,
     add_scale_argument,
+    add_volume_argument,
     add_work_arguments,
     check_outputs,
     load_segmenter,
@@ -26,12 +28,13 @@ def add_commands(commands: Any) -> None:
     view.add_argument(
         "images", nargs="+", metavar="IMAGE", help="files or folders"
     ).required = False
-    view.add_argument("--masks", metavar="DIR", help="the ground truth")
+    view.add_argument("--masks", metavar="PATH", help="the ground truth, as for train")
     view.add_argument("--strokes", metavar="DIR", help="those saved so far, to go on with")
     view.add_argument(
         "--legend", help="the classes to paint (default: the strokes', model's or masks')"
     )
     add_list_argument(view)
+    add_volume_argument(view)
     add_scale_argument(view)
     view.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html")
     add_work_arguments(view)
@@ -62,5 +65,6 @@ def _view(args: argparse.Namespace) -> None:
         paths = choose(find_images(paths), args.list) if args.list else paths
         channels = len(model.front_end_.intensities_.low) if model else None
         images = vision.datasets.Images.of(paths, channels)
+    images = replace(images, is_volume=args.volume)
     work = {"n_jobs": args.jobs, "progress": args.progress}
     vision.view(model, images, masks, strokes=args.strokes, legend=legend, **work).save(args.output)

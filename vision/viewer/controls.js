@@ -200,7 +200,7 @@ panes[0].canvas.onblur = () => {
   draw();
 };
 
-const available = { model: page.hasModel, masks: page.hasMasks, labels: page.hasModel || page.hasMasks, scores: hasScores };
+const available = { model: page.hasModel, masks: page.hasMasks, labels: page.hasModel || page.hasMasks, scores: hasScores, guesses: page.hasModel && !page.hasMasks };
 for (const part of document.querySelectorAll("[data-needs]")) part.hidden = !available[part.dataset.needs];
 const resizing = new ResizeObserver(draw);
 for (const { canvas } of [...panes, dendrogram]) resizing.observe(canvas.parentElement);

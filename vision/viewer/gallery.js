@@ -1,5 +1,9 @@
 // The strip of thumbnails, with their scores and their order.
 
+for (const option of [...byId("order").options]) {
+  if (option.value !== "files" && (option.value === "expected") === page.hasMasks) option.remove();
+}
+
 const gallery = {
   order: [],
   buttons: images.map(({ name, thumbnail }, index) =>
@@ -17,6 +21,7 @@ const gallery = {
     const ranks = images.map((_, index) => {
       const figure = this.figureOf(index);
       if (state.mistake) return -figure || 0;
+      if (byId("order").value === "expected") return -images[index].expectedError || 0;
       return byId("order").value === "files" || Number.isNaN(figure) ? 2 : figure;
     });
     this.order = [...images.keys()].sort((a, b) => ranks[a] - ranks[b]);

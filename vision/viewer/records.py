@@ -1,6 +1,7 @@
 """What the page holds of one image. `scene.js` reads it."""
 
 import base64
+import math
 import zlib
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from vision._pipeline.labelling import Labelling
 from vision._types import Array
-from vision.output import confusion
+from vision.output import confusion, expected_error
 from vision.output.overlays import as_rgb8
 from vision.resizing import shrunk, shrunk_shape
 from vision.resolution import resized_mask
@@ -19,6 +20,7 @@ from vision.structure import Pyramid
 PHOTOGRAPH_PIXELS = 300_000, 100_000_000, 16_000_000
 LABEL_PIXELS = 0, 2_000_000_000, 25_000_000
 THUMBNAIL_PIXELS = 12_000
+RANKED_VALUES = 2**25  # pixels times classes
 LONGEST_SIDE = 16_000  # browsers draw nothing much longer
 
 
@@ -54,7 +56,9 @@ def record_of(
     if found and labels is not None:
         structure = _structure(found)
         details |= structure | {"arrays": arrays | structure["arrays"]}
-        if truth is not None:
+        if truth is None:
+            entry["expectedError"] = _expected_error(found)
+        else:
             counts = confusion(np.where(labels < 0, -1, truth), labels, found.n_classes)
             entry["confusion"] = np.column_stack([np.argwhere(counts), counts[counts > 0]]).tolist()
     return Record(entry, details)
@@ -62,6 +66,13 @@ def record_of(
 
 def _share(least: int, total: int, most: int, n_images: int) -> int:
     return min(max(total // n_images, least), most)
+
+
+def _expected_error(found: Labelling) -> float:
+    """As `segment --rank` gives it, unless that would take much longer than the labels did."""
+    if math.prod(found.image.shape[:2]) * found.n_classes > RANKED_VALUES:
+        return expected_error(found.patch_probabilities[found.patches.labels[::2, ::2]])
+    return expected_error(found.probabilities())
 
 
 def _structure(found: Labelling) -> dict[str, Any]:

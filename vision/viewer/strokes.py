@@ -28,8 +28,10 @@ def earlier_strokes(
         raise VisionError("a folder of strokes needs image files; for arrays, pass arrays")
     if spec is None:
         spec = saved if (saved := Path(strokes, LEGEND_FILE)).is_file() else known
-    files = dict.fromkeys(images.paths)
-    pairs = training_pairs(*load_dataset(files, strokes=strokes, legend=spec), None, None, None)
+    files = list(dict.fromkeys(Path(os.path.abspath(path)) for path in images.paths))
+    top = _top_of(files)
+    found = load_dataset(top or files, strokes=strokes, legend=spec, subset=top and files)
+    pairs = training_pairs(*found, None, None, None)
     by_name = {os.path.abspath(pair.image.name): pair for pair in pairs}
     return [by_name.get(os.path.abspath(item.name)) for item in items], pairs[0].legend
 
@@ -55,9 +57,7 @@ def names_of(items: list[Item]) -> list[dict[str, Any]]:
         return [{"name": Path(item.name).name, "stem": Path(item.name).stem} for item in items]
     sources: list[Any] = [item.source for item in items]
     paths = [Path(os.path.abspath(source.paths[0])) for source in sources]
-    are_distinct = len({path.stem.lower() for path in paths}) == len({*paths})
-    top = None if are_distinct else os.path.commonpath([path.parent for path in paths])
-    found = []
+    top, found = _top_of(paths), []
     for path, (index,) in zip(paths, (source.slices for source in sources), strict=True):
         short = path.relative_to(top or path.parent)
         stem, name = short.with_suffix("").as_posix(), name_of_slice(short.as_posix(), index)
@@ -66,3 +66,9 @@ def names_of(items: list[Item]) -> list[dict[str, Any]]:
             own |= {"slice": index, "depth": read_header(path).settled(as_stack=True).n_slices}
         found.append(own)
     return found
+
+
+def _top_of(paths: list[Path]) -> str | None:
+    """Where names repeat, the folder whose subfolders the strokes must mirror."""
+    are_distinct = len({path.stem.lower() for path in paths}) == len({*paths})
+    return None if are_distinct else os.path.commonpath([path.parent for path in paths])

@@ -36,9 +36,9 @@ def project(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def opened(page, arguments):
+def opened(page, arguments, settings=""):
     assert main(["view", *arguments.split(), "-o", "page.html"]) == 0
-    return visit(page, Path("page.html").absolute())
+    return visit(page, Path("page.html").absolute(), settings)
 
 
 def add_class(page, name):
@@ -82,7 +82,7 @@ def test_paint_train_correct_and_train_again(watched):
     train = "train --images images --strokes strokes --legend strokes/legend.json -o model.npz"
     assert main([*train.split(), "--preset", "independent"]) == 0
     legend = vision.load("model.npz").legend_
-    opened(page, "model.npz images --strokes strokes")
+    opened(page, "model.npz images --strokes strokes", "order=files")
     assert page.is_disabled("#undo")  # the files have taken the strokes over
     page.evaluate("localStorage.clear()")
     assert tuple(colour_at(ready(page), "#beside", 50, 40)) == legend.colours[1]
@@ -100,7 +100,7 @@ def test_paint_train_correct_and_train_again(watched):
     images = vision.datasets.Images.of("images")
     page_of_old_model = vision.view(vision.load("model.npz"), images, strokes="strokes")
     assert f'"name": "{names[2]}"' in page_of_old_model.html
-    press(opened(page, "model.npz images"), "1")
+    press(opened(page, "model.npz images", "order=files"), "1")
     paint(page, (20, 20))
     assert "again with --strokes" in page.text_content("#status")
 
@@ -174,3 +174,16 @@ def test_a_stack_gets_a_stack_of_strokes(watched):
         "stack.tif[1]",
         "stack.tif[2]",
     ]
+
+
+def test_images_of_one_name_keep_their_folders_and_a_turned_one_its_strokes(watched):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # a quarter turn
+    for case in "ab":
+        Path("cases", case).mkdir(parents=True)
+        Image.fromarray(np.rot90(IMAGES[0])).save(f"cases/{case}/x.jpg", exif=exif)
+    page = opened(watched, "cases --legend objects", "image=b/x.jpg")
+    paint(page, (10, 80))
+    assert save(page)[1:] == ["strokes/b/x.png"] and saved("cases")[0][10, 80] == 0
+    html = vision.view(None, vision.datasets.Images.of("cases"), strokes="strokes").html
+    assert html.count('"strokesChecksum"') == 1 and html.index('"b/x"') < html.index('"strokesCh')

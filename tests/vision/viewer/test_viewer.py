@@ -25,6 +25,7 @@ from tests.vision.viewer.pages import (
     texts,
     trained,
 )
+from vision._pipeline.coupling import Coupling
 from vision.cli import main
 from vision.errors import VisionError
 from vision.models.pyramid.mixing import split_and_merge
@@ -265,7 +266,7 @@ def test_models_without_a_pyramid_or_a_tree_are_lent_them(watched, structure, pa
     model = trained(structure, patches)
     found = model.label(IMAGES[0])
     links = found.scene.links if has_tree else Pyramid()(found.picture, found.patches)
-    page = show(watched, model, IMAGES)
+    page = show(watched, model, IMAGES[:1])
     page.check("#edges")
     assert page.evaluate("[...state.scene.edges]") == links.edges.ravel().tolist()
     assert page.evaluate("[...state.scene.weak]") == links.weak.ravel().tolist()
@@ -294,14 +295,31 @@ def test_masks_are_read_in_the_training_masks_own_numbers():
     assert f'"confusion": [[0, 0, {counts[0, 0]}]' in vision.view(model, IMAGES, masks).html
 
 
-def test_a_large_tiff_shows_the_labels_that_segment_writes(watched, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("vision._image_files.windows.LARGE", 100)
+@pytest.mark.parametrize("is_stack", [False, True])
+def test_the_labels_and_the_order_are_those_that_segment_writes(
+    watched, model, tmp_path, monkeypatch, is_stack
+):
+    """Of a large TIFF, which stays in its file; and of a stack, whose slices are joined."""
     monkeypatch.chdir(tmp_path)
-    tifffile.imwrite("slide.tif", IMAGES[0], tile=(16, 16))
+    model = replace(model).knowing(model)
+    if is_stack:
+        model.coupling_ = Coupling(0.9, np.full(3, 1 / 3))
+        slices = np.array([IMAGES[0], np.roll(IMAGES[0], 20, axis=1), IMAGES[0]])
+        tifffile.imwrite("a.tif", slices, imagej=True, metadata={"axes": "ZYXS"})
+    else:
+        monkeypatch.setattr("vision._image_files.windows.LARGE", 100)
+        tifffile.imwrite("a.tif", IMAGES[0], tile=(16, 16))
     model.save("model.npz")
-    assert main(["segment", "model.npz", "slide.tif", "-o", "out"]) == 0
-    page = show(watched, model, vision.datasets.Images.of("slide.tif"))
-    assert np.array_equal(shown_labels(page), Image.open("out/slide.png"))
+    assert main(["segment", "model.npz", "a.tif", "-o", "out", "--rank", "rank.csv"]) == 0
+    page = show(watched, model, images := vision.datasets.Images.of("a.tif"))
+    if not is_stack:
+        assert np.array_equal(shown_labels(page), Image.open("out/a.png"))
+        return
+    order = np.genfromtxt("rank.csv", int, delimiter=",", names=True)["slice"].tolist()
+    assert page.evaluate("gallery.order") == order != sorted(order)
+    written = tifffile.imread("out/a.tif")[order[0]]
+    assert np.array_equal(shown_labels(page), written)
+    assert not np.array_equal(model.predict([images[order[0]]])[0], written)
 
 
 def test_bad_requests_are_refused(model, folder, capsys, monkeypatch):
