@@ -79,7 +79,8 @@ print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_m
         ("fgraph/core", r"libc\.|posix\.|fgraph[./]core[./]"),
         (
             "bindings",
-            r"libc\.|cpython\.|numpy$|fgraph[./]core[./]|bindings/|fgraph\._native\.thresholds$",
+            r"libc\.|cpython\.|numpy$|scipy\.linalg$|"
+            r"fgraph[./]core[./]|bindings/|fgraph\._native\.thresholds$",
         ),
     ],
 )

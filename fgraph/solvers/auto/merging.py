@@ -220,7 +220,8 @@ def _chosen(
     is_one_to_one = size[y[options]] == size[x[options]]
     options = options[is_one_to_one | (_growth(model, y[options], x[options]) <= 0)]
     options = options[~np.isin(y[options], x[options])]
-    return implied[np.isin(pair_of, options)]
+    chosen: Array = implied[np.isin(pair_of, options)]
+    return chosen
 
 
 def _equivalences(implied: Array, rank: Array) -> Array:
