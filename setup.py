@@ -23,6 +23,7 @@ HOT_MODULES = {
     "junction": ["float64"],
     "annealing": ["float32"],
     "sampling": ["float32"],
+    "learning": ["float64"],
 }
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]

@@ -13,6 +13,7 @@ MODULES = [
     "benchmarks.workloads.maxcut",
     "benchmarks.workloads.modes",
     "benchmarks.workloads.proofs",
+    "benchmarks.workloads.tagging",
     "benchmarks.workloads.costs",
     "benchmarks.workloads.entrants",
     "benchmarks.workloads.routes",

@@ -55,6 +55,10 @@ def test_ldpc_example_corrects_errors(tmp_path, monkeypatch):
     assert decoded < received / 50
 
 
+def test_tagging_example_finds_foods_that_it_has_not_seen(monkeypatch):
+    assert run_example("tagging.py", monkeypatch=monkeypatch)["accuracy"] > 0.9
+
+
 def test_sudoku_example(monkeypatch):
     grid = run_example("sudoku.py", monkeypatch=monkeypatch)["solution"]
     boxes = grid.reshape(3, 3, 3, 3).swapaxes(1, 2).reshape(9, 9)

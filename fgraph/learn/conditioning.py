@@ -11,6 +11,7 @@ from fgraph.learn.offsets import Basis, Shear, sheared, sums_of_squares, surveye
 from fgraph.learn.optimise import MOST_WHITENED, Block, Scaling
 from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import JoinedSamples
+from fgraph.learn.sparsity import is_binary
 from fgraph.learn.terms import FlatTerm
 
 _ROWS_PER_FEATURE, _FEWEST_ROWS = 30, 2000  # enough to estimate how features correlate
@@ -20,7 +21,7 @@ _BULK = 0.75  # of a feature's values other than zero, the share that counts as 
 
 
 def scalings(
-    layout: Pairwise, samples: JoinedSamples, curvature: Array, prior: Array
+    layout: Pairwise, samples: JoinedSamples, curvature: Array, prior: Array, whitens: bool
 ) -> tuple[Scaling, Scaling | None]:
     """For all the values; and if some are far out, for the others.
 
@@ -28,13 +29,16 @@ def scalings(
     """
     tables = layout.table_indices().reshape(1 + layout.n_edge_features, -1)
     blocks, typical = [], curvature.copy()
-    for given, completed, indices in (
-        (samples.features, layout.node_features, layout.node_indices()),
-        (samples.edge_features, samples.table_features, tables),
-    ):
+    kinds: list[tuple[Any, Any, Array]] = [(samples.edge_features, samples.table_features, tables)]
+    if not layout.pairs:
+        kinds.append((samples.features, layout.node_features, layout.node_indices()))
+    elif not is_binary(samples.features):
+        shares = np.repeat(typical_shares(samples.features), np.diff(layout.pairs.start))
+        typical[: len(shares)] *= shares
+    for given, completed, indices in kinds:
         if min(given.shape) == 0:
             continue
-        is_whitened = not sparse.issparse(given) and len(indices) <= MOST_WHITENED
+        is_whitened = whitens and not sparse.issparse(given) and len(indices) <= MOST_WHITENED
         count = max(is_whitened * _ROWS_PER_FEATURE * len(indices), _FEWEST_ROWS)
         rows = completed(surveyed(given, count))
         first, width = int(indices.min()), int(np.ptp(indices[0])) + 1

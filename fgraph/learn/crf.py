@@ -7,21 +7,27 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.graph.factor_graph import FactorGraph, from_model
-from fgraph.graph.model import Model
+from fgraph.graph.model import Model, Tables
 from fgraph.graph.tables import number_array
 from fgraph.inference import marginals, most_probable
-from fgraph.learn.cover import Cover, components, spanning_forests, whole
+from fgraph.learn.cover import Cover, components, whole
 from fgraph.learn.estimator import Estimator, TrainingSet
+from fgraph.learn.label_scaling import LabelScaling
 from fgraph.learn.labels import NodeLabels, checked_classes, labels_of_graphs
-from fgraph.learn.likelihood import LogLikelihood, checked_sample_weights
-from fgraph.learn.linear import LinearModel
+from fgraph.learn.likelihood import checked_sample_weights
+from fgraph.learn.nodes import Labelled, compiled
+from fgraph.learn.offsets import Basis
 from fgraph.learn.optimise import Optimiser
-from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import JoinedSamples, as_list
+from fgraph.learn.sparsity import Pairs
+from fgraph.learn.terms import multiply
+from fgraph.learn.transitions import Transitions, at_ends, logs_of
+from fgraph.learn.workers import Objective
 from fgraph.results import ProgressCallback
 from fgraph.solvers.base import Answer, Query, Solver
 from fgraph.solvers.exact.junction_tree import JunctionTree
@@ -57,11 +63,14 @@ class CRF(Estimator):
         sum over nodes of coef_[label] . features + sum over edges of table[label, label'],
 
     where an edge's table is `label_table_` plus its features times `edge_coef_`. Fitting minimises
-    -sum of log p(observed labels) + (l2 / 2) * |weights|^2.
+    -sum of log p(observed labels) + (l2 / 2) * sum of weight^2 + l1 * sum of |weight|.
 
     A sample is `(node_features, edges)`, `(node_features, edges, edge_features)`, or a networkx
     graph with the attributes `feature_key` and, if y is left out, `label_key`.
 
+    sparse: keep weights only for the pairs of feature and label that occur in training.
+    forbidden: pairs of labels that an edge's first and second node may not take. (None, label)
+        rules the label out where no edge leads to a node, and (label, None) where none leaves it.
     tol: stop when a step gains less than this share of the objective; 0 runs `max_iter` steps.
     fit_intercept: add a weight per label that has no prior.
     symmetric: whether the tables are. By default only undirected networkx graphs make them so.
@@ -73,11 +82,16 @@ class CRF(Estimator):
         "exact" uses the junction tree, and so refuses wide graphs.
     """
 
+    allowed_ends_: Array | None = None  # as in `Transitions`
+
     def __init__(
         self,
         l2: float = 1.0,
         max_iter: int = 200,
         *,
+        l1: float = 0.0,
+        sparse: bool = False,
+        forbidden: Any = None,
         tol: float = Optimiser.tol,
         fit_intercept: bool = False,
         symmetric: bool | None = None,
@@ -92,6 +106,7 @@ class CRF(Estimator):
         progress: bool | ProgressCallback = False,
     ) -> None:
         self.l2, self.max_iter, self.tol = l2, max_iter, tol
+        self.l1, self.sparse, self.forbidden = l1, sparse, forbidden
         self.fit_intercept, self.symmetric, self.classes = fit_intercept, symmetric, classes
         self.void, self.class_weight, self.loopy = void, class_weight, loopy
         self.warm_start, self.feature_key, self.label_key = warm_start, feature_key, label_key
@@ -102,8 +117,7 @@ class CRF(Estimator):
 
         With a `dask.distributed.Client`, its workers hold the samples and do the work.
         """
-        self._optimise(self._training_set(X, y, sample_weight), client)
-        return self
+        return self._fit(self._training_set(X, y, sample_weight), client)
 
     def predict(self, X: Any, solver: Solver | None = None) -> list[Array]:
         """Each sample's most probable labels, taken together.
@@ -123,13 +137,7 @@ class CRF(Estimator):
         X = as_list(X, "X")
         samples = self._read(X)
         labels = NodeLabels(labels_of_graphs(X, y, self.label_key), samples.node_start)
-        allowed, is_latent = labels.allowed(self.classes_, must_be_known=False)
-        by_sample = checked_sample_weights(sample_weight, (len(X),))
-        weights = by_sample[samples.sample_of_node] * ~is_latent
-        if not weights.any():
-            raise FactorGraphError("no sample has a labelled node")
-        is_right = allowed[np.arange(len(allowed)), self._decode(samples, None)]
-        return float(np.average(is_right, weights=weights))
+        return labels.share_right(self.classes_, self._decode(samples, None), sample_weight)
 
     def factor_graph(self, sample: Any) -> FactorGraph:
         """One sample as a graph whose variables are its nodes, to condition or solve at will.
@@ -140,12 +148,26 @@ class CRF(Estimator):
         model = self._model(samples, whole(samples.edges, samples.sample_of_node, np.ones(1, bool)))
         return from_model(model._replace(structure=model.structure.changed(parts=None)))
 
+    def _fit(self, training: TrainingSet, client: Any) -> Self:
+        self._optimise(training, client)
+        self.allowed_ends_ = training.rules.ends if training.rules else None
+        return self
+
+    def _optimiser(self) -> Optimiser:
+        return replace(super()._optimiser(), l1=self.l1)
+
     def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
-        if self.loopy not in ("trees", "exact"):
-            raise FactorGraphError(f"loopy is 'trees' or 'exact', not {self.loopy!r}")
         X = as_list(X, "X")
         samples = self._read_for_fit(X)
         labels = NodeLabels(labels_of_graphs(X, y, self.label_key), samples.node_start)
+        return self._checked_set(X, samples, labels, sample_weight)
+
+    def _checked_set(
+        self, X: list[Any], samples: JoinedSamples, labels: NodeLabels, sample_weight: Any
+    ) -> TrainingSet:
+        if self.loopy not in ("trees", "exact"):
+            raise FactorGraphError(f"loopy is 'trees' or 'exact', not {self.loopy!r}")
+        optimiser = self._optimiser()
         classes = labels.classes() if self.classes is None else checked_classes(self.classes)
         allowed, is_latent = labels.allowed(classes)
         if is_latent.all():
@@ -162,21 +184,31 @@ class CRF(Estimator):
         if self.classes is None:
             labels.warn_of_a_lost_class(classes, samples.features)
         weights = checked_sample_weights(sample_weight, (len(X),))[samples.sample_of_node]
-        emphasis = self._emphasis(classes, allowed, is_latent, weights)
+        weights *= self._emphasis(classes, allowed, is_latent, weights)
         allowed = np.column_stack([allowed, is_latent]) if self.void else allowed
-        layout = self._layout_for(X, samples, allowed.shape[1])
-        samples, is_used = samples.compacted()
-        layout = layout._replace(n_features=samples.features.shape[1])
-        samples, basis = layout.sheared(samples, self._optimiser().l2, layout.n_weights)
+        data, pairs, is_used = Labelled(samples, allowed, is_latent, weights, self.void), None, None
+        if self.sparse:
+            samples = samples._replace(features=csr_array(samples.features))
+            pairs = Pairs.occurring(samples.features, data.seen())
+        layout = self._layout_for(X, samples, allowed.shape[1], pairs)
+        if not self.sparse:
+            samples, is_used = samples.compacted()
+            layout = layout._replace(n_features=samples.features.shape[1])
+        basis = Basis(layout.n_weights)
+        if not optimiser.l1:  # which applies to each weight as it is given
+            samples, basis = layout.sheared(samples, optimiser.l2, layout.n_weights)
+        data = data._replace(samples=samples)
+        rules = Transitions.without(self.forbidden, classes, layout.n_states, layout.is_symmetric)
+        if rules:
+            rules.check(samples, np.where(is_latent, -1, data.states()), classes)
 
-        def shard(first: int, end: int) -> Callable[[], LogLikelihood]:
-            nodes = slice(samples.node_start[first], samples.node_start[end])
-            per_node = allowed[nodes], is_latent[nodes], weights[nodes] * emphasis[nodes]
-            return partial(_compile, layout, samples.between(first, end), *per_node, self.loopy)
+        def shard(first: int, end: int) -> Callable[[], Objective]:
+            return partial(compiled, layout, data.between(first, end), self.loopy, rules)
 
-        start = np.zeros(layout.n_weights)
+        start, work = np.zeros(layout.n_weights), layout.work(samples)
+        rescaled = partial(LabelScaling, layout, data) if self.sparse else None
         return TrainingSet(
-            samples, basis, layout, classes, start, layout.work(samples), shard, is_used
+            samples, basis, layout, classes, start, work, shard, is_used, rules, rescaled
         )
 
     def _emphasis(self, classes: Array, allowed: Array, is_latent: Array, weights: Array) -> Array:
@@ -205,8 +237,22 @@ class CRF(Estimator):
         return emphasis
 
     def _is_consistent(self) -> bool:
-        k = len(self.classes_)
-        return super()._is_consistent() and k > 0 and self._layout.n_states in (k, k + 1)
+        k, n_states, ends = len(self.classes_), self._layout.n_states, self.allowed_ends_
+        if ends is not None and (ends.shape != (2, n_states) or ends.dtype != bool):
+            return False
+        return super()._is_consistent() and k > 0 and n_states in (k, k + 1)
+
+    def _check_for_prediction(self) -> None:
+        """Only the weights that every sample needs. `_scores` checks those that it meets."""
+        self._check_weights(first=self._layout.n_feature_weights)
+
+    def _scores(self, features: Any) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._layout.scores(features, self.weights_)
+            size = np.vdot(scores, scores)
+        if not size < 1e280:
+            self._check_weights()
+        return scores
 
     def _decode(self, samples: JoinedSamples, solver: Solver | None) -> Array:
         return self._by_shard(samples, partial(self._solve, True, solver))
@@ -215,11 +261,20 @@ class CRF(Estimator):
         """Without the void label."""
         layout, k = self._layout, len(self.classes_)
         model, unaries, pairs = cover.model(k)
-        nodes, edges = layout.terms(samples, cover, unaries[0], pairs)
-        tables = layout.table_indices()[:, :k, :k].reshape(-1, k * k)
-        terms = [nodes._replace(weights=nodes.weights[:, :k]), edges._replace(weights=tables)]
+        scores = self._scores(samples.features)[:, :k]
+        if self.allowed_ends_ is not None:
+            nodes, possible = at_ends(self.allowed_ends_[:, :k], samples)
+            scores[nodes] += logs_of(possible)
+        edges = layout.edge_term(samples, cover, pairs)
+        weights = self.weights_[layout.table_indices()[:, :k, :k]].reshape(-1, k * k)
+        tables = np.empty((len(edges.features), k * k))
         with np.errstate(invalid="ignore"):  # BLAS pads with zeros, which meet a table's -inf
-            return LinearModel(model, terms, layout.n_weights).at(self.weights_)
+            multiply(edges.features, weights, tables)
+        changes = [
+            (unaries[0], _tables(scores), cover.node_of),
+            (pairs, _tables(tables), edges.table_of),
+        ]
+        return model._replace(values=model.values.replaced(changes))
 
     def _solve(
         self, maximise: bool, solver: Solver | None, samples: JoinedSamples, threads: int
@@ -240,21 +295,5 @@ class CRF(Estimator):
         return found
 
 
-def _compile(
-    layout: Pairwise,
-    samples: JoinedSamples,
-    allowed: Array,
-    is_latent: Array,
-    weights: Array,
-    loopy: str,
-) -> LogLikelihood:
-    """The likelihood is a product over connected components, so each has a weight of its own."""
-    component, n_loops = components(len(allowed), samples.edges)
-    n_labelled = np.bincount(component, ~is_latent)
-    mean_weight = np.bincount(component, weights * ~is_latent) / np.maximum(n_labelled, 1)
-    copies = spanning_forests if loopy == "trees" and n_loops.any() else whole
-    cover = copies(samples.edges, component, mean_weight > 0)
-    model, unaries, pairs = cover.model(layout.n_states)
-    linear = LinearModel(model, layout.terms(samples, cover, unaries[0], pairs), layout.n_weights)
-    part_weights = cover.share * mean_weight[cover.group_of] if mean_weight.any() else np.zeros(1)
-    return LogLikelihood.of_checked(linear, allowed[cover.node_of].ravel(), part_weights[None])
+def _tables(rows: Array) -> Tables:
+    return Tables(rows.ravel(), rows.shape[1] * np.arange(len(rows) + 1))

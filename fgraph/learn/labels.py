@@ -11,6 +11,7 @@ from fgraph._support.types import Array
 from fgraph._support.warning import warn
 from fgraph.errors import FactorGraphError
 from fgraph.learn.frames import in_order_of
+from fgraph.learn.likelihood import checked_sample_weights
 from fgraph.learn.samples import as_list, error_at, is_networkx, per_sample
 
 MOST_CLASSES = 20_000
@@ -73,6 +74,15 @@ class NodeLabels:
             nodes = slice(self._start[i], self._start[i + 1])
             allowed[nodes], is_latent[nodes] = mask, mask.all(axis=1)
         return allowed, is_latent
+
+    def share_right(self, classes: Array, states: Array, sample_weight: Any) -> float:
+        """Of the labelled nodes, those whose state is their label or within their set."""
+        allowed, is_latent = self.allowed(classes, must_be_known=False)
+        sizes = np.diff(self._start)
+        weights = np.repeat(checked_sample_weights(sample_weight, sizes.shape), sizes) * ~is_latent
+        if not weights.any():
+            raise FactorGraphError("no sample has a labelled node")
+        return float(np.average(allowed[np.arange(len(allowed)), states], weights=weights))
 
     def warn_of_a_lost_class(self, classes: Array, features: Any) -> None:
         """Among 0 and 1, the label -1 marks latent nodes. It may have been meant as a third."""

@@ -1,11 +1,11 @@
-"""L-BFGS on a log-likelihood with a Gaussian prior."""
+"""L-BFGS on a log-likelihood with a Gaussian prior, and perhaps a Laplace one."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from fgraph._support.types import Array
 from fgraph._support.warning import warn
 from fgraph.errors import ConvergenceWarning, FactorGraphError
 from fgraph.learn.offsets import Basis
+from fgraph.learn.orthants import Point, descent, steepest_slope
 from fgraph.results import Progress, ProgressCallback
 from fgraph.solvers.base import check_stopping_rule
 from fgraph.solvers.progress_bar import ProgressBar
@@ -26,6 +27,7 @@ _LONG_MEMORY, _SHORT_MEMORY, _MANY_WEIGHTS = 20, 6, 30_000
 _WARNING_SPAN, _WARNING_GAIN = 10, 1e-4
 # A search has stalled if its slope promises this many times `tol`, and at least the gain above.
 _STALL = 1000
+_UNEVEN_SPAN = 5  # steps that are judged together, where the line search takes any that gains
 _STEEP = 1e6  # a slope on which SciPy's first step, of length 1, is lost in rounding
 _RIDGE = 1e-12  # without a prior, a matrix of correlations may be singular
 
@@ -54,6 +56,8 @@ class Scaling:
     or differ in scale. Each of `blocks` replaces the diagonal for a run of weights.
     """
 
+    has_root = True  # it can be called, as SciPy's L-BFGS needs
+
     def __init__(self, diagonal: Array, blocks: Iterable[Block] = ()) -> None:
         self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
         self._whitenings = []
@@ -73,11 +77,9 @@ class Scaling:
             scaled[span] = ((matrix.T if transposed else matrix) @ rows).ravel()
         return scaled
 
-
-class _Point(NamedTuple):
-    weights: Array
-    value: float
-    gradient: Array
+    def solve(self, vector: Array) -> Array:
+        """Multiplies by the inverse of the guess."""
+        return self(self(vector, transposed=True))
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,12 @@ class Optimiser:
     tol: float = 1e-10
     progress: bool | ProgressCallback = False
     patience: int = 0
+    l1: float = 0.0  # it needs the weights as they are given, and so no `basis`
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.l2, Real) and 0 <= self.l2 < math.inf):
-            raise FactorGraphError(f"l2 must be zero or more, not {self.l2!r}")
+        for name, strength in (("l1", self.l1), ("l2", self.l2)):
+            if not (isinstance(strength, Real) and 0 <= strength < math.inf):
+                raise FactorGraphError(f"{name} must be zero or more, not {strength!r}")
         check_stopping_rule(self.tol if self.tol is not None else "None", self.max_iter or 0)
 
     def run(
@@ -117,36 +121,46 @@ class Optimiser:
         values: list[float] = []
         precision, started, bar = self.l2 * has_prior, time.monotonic(), ProgressBar()
         report = self.progress if callable(self.progress) else bar if self.progress else None
-        change = basis or Basis(len(start))
+        change, l1 = basis or Basis(len(start)), self.l1 and self.l1 * has_prior
 
-        def evaluated(phi: Array) -> _Point:
+        def evaluated(phi: Array) -> Point:
             value, gradient = log_likelihood(phi)
             theta = change.theta(phi)
             pull = precision * theta
-            return _Point(phi, float(pull @ theta / 2 - value), change.by_phi(pull) - gradient)
+            penalty = pull @ theta / 2 + (np.sum(l1 * np.abs(theta)) if self.l1 else 0)
+            return Point(phi, float(penalty - value), change.by_phi(pull) - gradient)
 
-        def after_step(intermediate_result: Any) -> None:
-            values.append(unit * float(intermediate_result.fun))
+        def after_step(value: float, span: int = 1) -> None:
+            values.append(value)
             if report:
                 seconds, done = time.monotonic() - started, len(values)
                 report(
                     Progress(done, self.max_iter, "iterations", done, _gain(values[-2:]), seconds)
                 )
-            if len(values) > self.patience and _gain(values[-2:], unit) < self.tol:
+            if len(values) > self.patience and _gain(values[-span - 1 :], unit) < span * self.tol:
                 raise StopIteration
 
         point = evaluated(change.phi(start))
         if len(start) == 0:
             return Optimum(start, point.value, 0, True)
         unit = point.value if 0 < point.value < 1 else 1  # as small sample weights make it
-        descend = partial(self._descend, evaluated, after_step, unit)
+
+        def descend(point: Point, scaling: Scaling, max_iter: int) -> Point:
+            if scaling.has_root and not self.l1:
+                return self._descend(evaluated, after_step, unit, point, scaling, max_iter)
+            points = descent(evaluated, point, scaling.solve, l1)
+            with contextlib.suppress(StopIteration):
+                for point in itertools.islice(points, max_iter):
+                    after_step(point.value, _UNEVEN_SPAN)
+            return point
+
         with contextlib.closing(bar):
             for end in [*(n for n in restarts if n < self.max_iter), self.max_iter]:
                 scalings = [scaling_at(point.weights), *filter(None, [fallback])]
                 point = descend(point, scalings[0], end - len(values))
                 if len(values) < end:
                     break
-            while self._is_stalled(point, scalings, unit) and len(values) < self.max_iter:
+            while self._is_stalled(point, l1, scalings, unit) and len(values) < self.max_iter:
                 before = point.value
                 for scaling in reversed(scalings):
                     if len(values) < self.max_iter:
@@ -158,7 +172,7 @@ class Optimiser:
             _gain(values[-_WARNING_SPAN - 1 :], unit) >= _WARNING_GAIN
         ):
             problem = f"the fit was still improving after max_iter={self.max_iter} iterations"
-        elif self._is_stalled(point, scalings, unit):
+        elif self._is_stalled(point, l1, scalings, unit):
             problem = (
                 f"the fit stalled after {len(values)} iterations and may be short of its optimum; "
                 "look for features with extreme values, and clip or rescale them"
@@ -167,22 +181,22 @@ class Optimiser:
             warn(problem, ConvergenceWarning)
         return Optimum(change.theta(point.weights), point.value, len(values), problem is None)
 
-    def _is_stalled(self, point: _Point, scalings: list[Scaling], unit: float) -> bool:
+    def _is_stalled(self, point: Point, l1: Any, scalings: list[Scaling], unit: float) -> bool:
         """L-BFGS also stops where its line search fails, or its steps are merely too short."""
-        slopes = [scaling(point.gradient, transposed=True) for scaling in scalings]
-        promise = max(np.linalg.norm(slope) for slope in slopes)
+        slope = steepest_slope(point, l1)
+        promise = max(slope @ scaling.solve(slope) for scaling in scalings) / 2
         bearable = max(_STALL * self.tol, _WARNING_GAIN) * max(abs(point.value), unit)
-        return not promise <= math.sqrt(2 * bearable)
+        return not promise <= bearable
 
     def _descend(
         self,
-        evaluated: Callable[[Array], _Point],
-        after_step: Callable[[Any], None],
+        evaluated: Callable[[Array], Point],
+        after_step: Callable[[float], None],
         unit: float,
-        start: _Point,
+        start: Point,
         scaling: Scaling,
         max_iter: int,
-    ) -> _Point:
+    ) -> Point:
         """One run of L-BFGS, on the objective over `unit`. Returns the best point that it met."""
         slope = float(np.linalg.norm(scaling(start.gradient, transposed=True)))
         stride, best = slope if _STEEP < slope < math.inf else math.sqrt(unit), start
@@ -200,7 +214,7 @@ class Optimiser:
             np.zeros(len(start.weights)),
             jac=True,
             method="L-BFGS-B",
-            callback=after_step,
+            callback=lambda intermediate_result: after_step(unit * float(intermediate_result.fun)),
             options=limits | {"ftol": min(self.tol, Optimiser.tol), "gtol": 0},
         )
         return best

@@ -9,13 +9,15 @@ from fgraph._support.types import Array
 from fgraph.learn.cover import Cover
 from fgraph.learn.offsets import Basis, Shear, sheared
 from fgraph.learn.samples import JoinedSamples
+from fgraph.learn.sparsity import Pairs, Rows, is_binary, kernel
 from fgraph.learn.terms import FlatTerm
 
 
 class Pairwise(NamedTuple):
     """The weights are a row per node feature, then the intercept's, then the label tables.
 
-    There is one table for every edge, and one more per edge feature.
+    There is one table for every edge, and one more per edge feature. With `pairs`, the rows of
+    the node features hold only those.
     """
 
     n_states: int
@@ -23,26 +25,60 @@ class Pairwise(NamedTuple):
     n_edge_features: int
     has_intercept: bool
     is_symmetric: bool
+    pairs: Pairs | None = None
+
+    @property
+    def n_feature_weights(self) -> int:
+        return len(self.pairs.state) if self.pairs else self.n_features * self.n_states
 
     @property
     def n_node_weights(self) -> int:
-        return (self.n_features + self.has_intercept) * self.n_states
+        return self.n_feature_weights + self.has_intercept * self.n_states
+
+    @property
+    def table_size(self) -> int:
+        k = self.n_states
+        return k * (k + 1) // 2 if self.is_symmetric else k * k
 
     @property
     def n_weights(self) -> int:
-        k = self.n_states
-        table = k * (k + 1) // 2 if self.is_symmetric else k * k
-        return self.n_node_weights + (1 + self.n_edge_features) * table
+        return self.n_node_weights + (1 + self.n_edge_features) * self.table_size
 
-    def node_indices(self) -> Array:
-        return np.arange(self.n_node_weights).reshape(-1, self.n_states)
+    def node_indices(self, features: Array | None = None) -> Array:
+        """The rows of these features, or of all, and then the intercept's. -1 is a fixed zero."""
+        k = self.n_states
+        features = np.arange(self.n_features) if features is None else features
+        rows = self.pairs.indices(features, k) if self.pairs else k * features[:, None] + range(k)
+        return np.vstack([rows, self.intercept_indices()]) if self.has_intercept else rows
+
+    def intercept_indices(self) -> Array:
+        return np.arange(self.n_feature_weights, self.n_node_weights)
+
+    def scores(self, features: Any, weights: Array) -> Array:
+        """The nodes' log-potentials, in rows that are padded for the kernels.
+
+        The features are a matrix or `Rows`. Weights of absent features are never read.
+        """
+        k, own = self.n_states, weights[: self.n_feature_weights]
+        if self.pairs:
+            rows = features if isinstance(features, Rows) else Rows.of(sparse.csr_array(features))
+            scores: Array = kernel().zero_rows(len(rows.start) - 1, k)
+            own = np.ascontiguousarray(own, float)
+            kernel().through_pairs(rows, self.pairs, own, scores, to_scores=True)
+        else:
+            features = features.matrix(self.n_features) if isinstance(features, Rows) else features
+            scores = kernel().zero_rows(features.shape[0], k)
+            scores[:, :k] = features @ own.reshape(-1, k)
+        if self.has_intercept:
+            scores[:, :k] += weights[self.intercept_indices()]
+        return scores
 
     def table_indices(self) -> Array:
         """Shaped (1 + edge features, states, states)."""
         a, b = np.indices((self.n_states, self.n_states))
         low, high = np.minimum(a, b), np.maximum(a, b)
         table = high * (high + 1) // 2 + low if self.is_symmetric else a * self.n_states + b
-        firsts = self.n_node_weights + (table.max() + 1) * np.arange(1 + self.n_edge_features)
+        firsts = self.n_node_weights + self.table_size * np.arange(1 + self.n_edge_features)
         indices: Array = np.add.outer(firsts, table)
         return indices
 
@@ -50,7 +86,13 @@ class Pairwise(NamedTuple):
         self, samples: JoinedSamples, l2: float, n_weights: int
     ) -> tuple[JoinedSamples, Basis]:
         """The samples without their features' large offsets, and what that does to the weights."""
-        features, of_nodes = sheared(samples.features, l2, self.has_intercept)
+        features, of_nodes = samples.features, list[Shear]()
+        if not (self.pairs and is_binary(features)):
+            features, of_nodes = sheared(features, l2, self.has_intercept)
+        if self.pairs and of_nodes:  # an anchor needs a weight for every state
+            sizes = np.append(np.diff(self.pairs.start), self.n_states)
+            if any((sizes[shear.anchors] < self.n_states).any() for shear in of_nodes):
+                features, of_nodes = samples.features, []
         shears, of_edges = [(shear, self.node_indices()) for shear in of_nodes], list[Shear]()
         if self.n_edge_features:
             of_edges = sheared(samples.table_features(samples.edge_features), l2)[1]
@@ -77,6 +119,15 @@ class Pairwise(NamedTuple):
     def terms(
         self, samples: JoinedSamples, cover: Cover, unaries: Array, pairs: Array
     ) -> list[FlatTerm]:
+        features, used = samples.features, None
+        if self.pairs:
+            used = np.unique(features.indices).astype(np.intp)
+            features = features[:, used]
+        indices, features = self.node_indices(used), self.node_features(features)
+        nodes = FlatTerm(unaries, indices, features, cover.node_of)
+        return [nodes, self.edge_term(samples, cover, pairs)]
+
+    def edge_term(self, samples: JoinedSamples, cover: Cover, pairs: Array) -> FlatTerm:
         if self.n_edge_features:
             features = samples.table_features(samples.edge_features[cover.edge_of])
             features, table_of = features * cover.strength[:, None], np.arange(len(pairs))
@@ -84,12 +135,7 @@ class Pairwise(NamedTuple):
             strengths, table_of = np.unique(cover.strength, return_inverse=True)
             features = strengths[:, None]
         tables = self.table_indices().reshape(1 + self.n_edge_features, -1)
-        return [
-            FlatTerm(
-                unaries, self.node_indices(), self.node_features(samples.features), cover.node_of
-            ),
-            FlatTerm(pairs, tables, features, table_of),
-        ]
+        return FlatTerm(pairs, tables, features, table_of)
 
     def work(self, samples: JoinedSamples, n_rows: int = 1) -> Array:
         """Roughly the nanoseconds that each sample adds to an iteration."""

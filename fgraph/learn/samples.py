@@ -43,7 +43,7 @@ class JoinedSamples(NamedTuple):
     def between(self, first: int, end: int) -> "JoinedSamples":
         nodes, edges = self.node_start[first : end + 1], self.edge_start[first : end + 1]
         return JoinedSamples(
-            self.features[nodes[0] : nodes[-1]],
+            _rows_between(self.features, nodes[0], nodes[-1]),
             self.edges[edges[0] : edges[-1]] - nodes[0],
             self.edge_features[edges[0] : edges[-1]],
             nodes - nodes[0],
@@ -162,6 +162,20 @@ def error_at(index: int, start: Array, noun: str, cause: str) -> FactorGraphErro
     return FactorGraphError(f"sample {sample}: {noun} {index - start[sample]} {cause}")
 
 
+def _rows_between(features: Any, first: int, end: int) -> Any:
+    """A view, where SciPy would copy sparse rows."""
+    if not sparse.issparse(features):
+        return features[first:end]
+    rows, start = (
+        sparse.csr_array((end - first, features.shape[1])),
+        features.indptr[first : end + 1],
+    )
+    entries = slice(start[0], start[-1])
+    rows.data, rows.indices = features.data[entries], features.indices[entries]
+    rows.indptr = start - start[0]
+    return rows
+
+
 def _arrays(attribute: str, sample: Any) -> tuple[Any, Array, Any, Columns, Columns]:
     """Node features, edges, edge features or None, and the names of both kinds of features."""
     if type(sample) is not tuple and is_networkx(sample):
@@ -222,4 +236,9 @@ def _joined(matrices: list[Any], heights: list[int], width: int | None, what: st
         return np.empty((sum(heights), width))
     if {*map(type, filled)} == {np.ndarray}:
         return np.concatenate(filled)
-    return sparse.vstack([m if sparse.issparse(m) else sparse.csr_array(m) for m in filled], "csr")
+    rows = sparse.vstack([m if sparse.issparse(m) else sparse.csr_array(m) for m in filled], "csr")
+    try:
+        rows.check_format()  # SciPy does not look at the indices that it is given
+    except ValueError as error:
+        raise FactorGraphError(f"the sparse {what} are damaged: {error}") from None
+    return rows

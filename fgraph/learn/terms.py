@@ -14,7 +14,7 @@ from fgraph.graph.names import checked_ids, integer_array
 from fgraph.graph.tables import GivenTable, number_array
 
 _FLOAT = np.dtype(np.float64)
-_TYPICAL_VARIANCE = 0.05  # of a table's indicator entries, all together
+TYPICAL_VARIANCE = 0.05  # of a table's indicator entries, all together
 _BLOCK, _SMALL_PRODUCT = 128, 10**6  # in rows, and in multiplications
 
 
@@ -56,10 +56,7 @@ class FlatTerm(NamedTuple):
         if sparse.issparse(self.features) or out.ndim == 3:
             out[:] = self.features @ theta
         else:
-            for rows, tables in zip(
-                self._in_blocks(self.features), self._in_blocks(out), strict=True
-            ):
-                np.matmul(rows, theta, out=tables)
+            multiply(self.features, theta, out)
         if self.offset is not None:
             out += self.offset
 
@@ -68,11 +65,8 @@ class FlatTerm(NamedTuple):
         features = self.features
         if features.ndim == 3:
             features, by_entry = np.concatenate(features), np.concatenate(by_entry)
-        if sparse.issparse(features):
-            sums = features.T @ by_entry
-        else:
-            pairs = zip(self._in_blocks(by_entry), self._in_blocks(features), strict=True)
-            sums = np.sum([(entries.mT @ rows).sum(axis=0) for entries, rows in pairs], axis=0).T
+        is_sparse = sparse.issparse(features)
+        sums = features.T @ by_entry if is_sparse else transposed_product(features, by_entry)
         np.add.at(padded_gradient, self.weights.ravel(), sums.ravel())
 
     def add_curvature(self, factor_weights: Array, padded_curvature: Array) -> None:
@@ -82,14 +76,27 @@ class FlatTerm(NamedTuple):
         squares = squares.mean(axis=0) if squares.ndim == 3 else squares
         sums = np.bincount(self.table_of, factor_weights, n_tables) @ squares
         np.add.at(
-            padded_curvature, self.weights.ravel(), np.repeat(_TYPICAL_VARIANCE / size * sums, size)
+            padded_curvature, self.weights.ravel(), np.repeat(TYPICAL_VARIANCE / size * sums, size)
         )
 
-    def _in_blocks(self, rows: Array) -> list[Array]:
-        """Stacks of matrices. BLAS multiplies small ones without copying, up to twice as fast."""
-        count = len(rows) // _BLOCK if 0 < self.weights.size * _BLOCK <= _SMALL_PRODUCT else 0
-        blocks = [rows[: count * _BLOCK].reshape(count, _BLOCK, -1)] if count else []
-        return [*blocks, rows[None, count * _BLOCK :]]
+
+def multiply(features: Array, weights: Array, out: Array) -> None:
+    for rows, products in _in_blocks(features, out):
+        np.matmul(rows, weights, out=products)
+
+
+def transposed_product(features: Array, slopes: Array) -> Array:
+    blocks = _in_blocks(features, slopes)
+    sums: Array = np.sum([(own.mT @ rows).sum(axis=0) for rows, own in blocks], axis=0).T
+    return sums
+
+
+def _in_blocks(features: Array, entries: Array) -> list[list[Array]]:
+    """Stacks of matrices. BLAS multiplies small ones without copying, up to twice as fast."""
+    is_small = 0 < features.shape[1] * entries.shape[1] * _BLOCK <= _SMALL_PRODUCT
+    end, both = len(features) // _BLOCK * _BLOCK * is_small, (features, entries)
+    rest = [own[None, end:] for own in both]
+    return [[own[:end].reshape(-1, _BLOCK, own.shape[1]) for own in both], rest] if end else [rest]
 
 
 def flattened(term: Term, structure: Structure) -> FlatTerm:

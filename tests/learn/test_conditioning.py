@@ -107,7 +107,7 @@ def test_a_warm_start_survives_a_change_of_units():
 
 def test_an_outlier_that_stalls_the_search_is_reported():
     nodes = NODES.copy()
-    nodes[3, 3, 0] = 1e18
+    nodes[3, 3, 0] = -1e18  # against the trend
     with pytest.warns(fg.ConvergenceWarning, match="extreme values"):
         CRF().fit(samples(nodes), Y)
 
