@@ -15,6 +15,7 @@ MODULES = [
     "benchmarks.workloads.proofs",
     "benchmarks.workloads.tagging",
     "benchmarks.workloads.costs",
+    "benchmarks.workloads.counting",
     "benchmarks.workloads.entrants",
     "benchmarks.workloads.routes",
     "benchmarks.workloads.tensors",

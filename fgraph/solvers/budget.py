@@ -71,6 +71,10 @@ class Budget:
         part.total = share * max(self.left, 0.0)
         return part
 
+    def work_left(self, seconds_each: float) -> float:
+        """For kernels that count their work; under a time limit, they watch the clock instead."""
+        return math.inf if self.is_timed else self.left / seconds_each
+
     def sweeps(self, model: Model, share: float) -> int:
         """How many sweeps of message passing a share of the budget buys; never only a few."""
         seconds = message_sweep_seconds(model)

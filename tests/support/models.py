@@ -120,3 +120,17 @@ SOLVERS = [None, fg.JunctionTree(), fg.BP(), *map(fg.BP, SCHEDULES), fg.BP(fg.La
 every_solver = pytest.mark.parametrize(
     "solver", SOLVERS, ids=["auto", "junction tree", "bp", *SCHEDULES, "layers"]
 )
+
+
+def random_formula(rng, n, n_clauses, reach, weighted=False):
+    """Clauses of two to four variables that lie close together, so that the junction tree can."""
+    g = fg.FactorGraph()
+    x = g.add_variables(n, 2)
+    for arity in rng.choice([2, 3, 4], n_clauses, p=[0.06, 0.8, 0.14]):
+        logs = np.zeros(2**arity)
+        logs[rng.integers(2**arity)] = rng.normal() if weighted and rng.random() < 0.2 else -np.inf
+        scope = rng.integers(n - reach + 1) + rng.choice(reach, arity, replace=False)
+        g.add_factor(scope, log_potentials=logs.reshape([2] * arity))
+    if weighted:
+        g.add_unaries(x, log_potentials=rng.normal(size=(n, 2)))
+    return g

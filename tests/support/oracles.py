@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
+from scipy.stats import binom
 
 import fgraph as fg
 
@@ -70,6 +71,15 @@ class Enumeration:
 
     def marginal(self, scope):
         return summed_to(np.exp(self.logs - self.log_z), self.variables, scope)
+
+
+def assert_drawn_from(states, logs):
+    """No assignment is far more or less frequent than it should be."""
+    p = np.exp(logs - logs.max())
+    p, counts = p / p.sum(), np.zeros(p.shape)
+    np.add.at(counts, tuple(states.T), 1)
+    assert (binom.cdf(counts, len(states), p) > 1e-8).all()
+    assert (binom.sf(counts - 1, len(states), p) > 1e-8).all()
 
 
 class PlainBP:

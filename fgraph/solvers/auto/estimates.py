@@ -32,11 +32,16 @@ _ADVICE = "a longer time_limit may help"
 
 
 def improved(
-    query: Query, answer: Answer, proposal: Refinement | None, guide: Array | None, budget: Budget
+    query: Query,
+    answer: Answer,
+    proposal: Refinement | None,
+    guide: Array | None,
+    budget: Budget,
+    samplers: list[Sampler],
 ) -> Answer:
     """Corrects an `answer` from message passing, whose marginals are the `guide`."""
     rng = np.random.default_rng(0)
-    samplers = _populations(query, proposal, budget, rng)
+    samplers = [*_populations(query, proposal, budget, rng), *samplers]
     if query.task == "marginals" and guide is not None and MarkovChains.suits(query, budget):
         samplers.append(MarkovChains(query, guide, rng))
     race = _Race(query, samplers, budget, samples_for_factors(query.model.structure))
@@ -81,11 +86,12 @@ def resampled(
     proposal: Refinement | None,
     budget: Budget,
     rng: np.random.Generator,
+    samplers: list[Sampler],
 ) -> Answer:
     """Replaces the samples of `chains` that did not mix, if a population does better."""
     assert chains.states is not None
     n = chains.states.shape[1]
-    race = _Race(query, _populations(query, proposal, budget, rng), budget, n)
+    race = _Race(query, [*_populations(query, proposal, budget, rng), *samplers], budget, n)
     race.run()
     best = race.best_of_marginals()
     if best is None or best.error == math.inf:
@@ -144,7 +150,8 @@ class _Race:
         ):
             self.turn(of_log_z.solver, 1.0 if is_done else 0.4)
         for name in reversed(untried if is_rough else []):
-            self.turn(name, 1.0)
+            if not (self.found and self.samplers[name].has_died_out):
+                self.turn(name, 1.0)
         if leader and not is_done:
             self.turn(leader.solver, 1.0)
 

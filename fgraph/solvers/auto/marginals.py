@@ -10,6 +10,7 @@ from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.factors.kinds import LOGICAL
 from fgraph.solvers import costs
+from fgraph.solvers.auto.counting import counted, may_be_counted
 from fgraph.solvers.auto.estimates import improved, resampled, with_unweighed_modes
 from fgraph.solvers.auto.modes import may_have_modes
 from fgraph.solvers.base import Answer, Query
@@ -21,6 +22,7 @@ from fgraph.solvers.passing.bp import BP
 from fgraph.solvers.passing.schedules import is_one_forest
 from fgraph.solvers.rewriting import lowered
 from fgraph.solvers.sampling.chains import MarkovChains
+from fgraph.solvers.sampling.islands import Sampler
 from fgraph.solvers.sampling.replicas import Replicas
 from fgraph.solvers.separately import solve_separately
 
@@ -29,15 +31,30 @@ _PASSES_FOR_CLUSTERS, _PASSES_FOR_BOUNDS = 80, 8  # that the budget must buy to 
 
 
 def approximate_marginals(query: Query) -> Answer:
+    """Counting if hard constraints may make that quick, and otherwise an estimate."""
+
+    def by_counting(one: Query) -> Answer:
+        answer, samplers = counted(one)
+        return answer or _estimated(one, samplers)
+
+    goes_by_row = query.model.is_plain or _affordable_passes(query) >= _PASSES_FOR_CLUSTERS
+    if goes_by_row and may_be_counted(query):
+        return solve_separately(query, by_counting)
+    return _estimated(query, [])
+
+
+def _estimated(query: Query, samplers: list[Sampler]) -> Answer:
     """Message passing, between clusters if they are affordable, and sampling where it may err."""
     passes = _affordable_passes(query)
     if passes >= _PASSES_FOR_CLUSTERS:
         with contextlib.suppress(TooLargeError):
-            return solve_separately(query, _by_clusters)
+            return solve_separately(query, lambda one: _by_clusters(one, samplers))
+    if samplers:
+        return _by_bp_and_sampling(query, samplers)
     if not may_have_modes(query.model):
         return _by_bp_and_bounds(query, passes)
     if _affords_sampling(query):
-        return solve_separately(query, _by_bp_and_sampling)
+        return solve_separately(query, lambda one: _by_bp_and_sampling(one, []))
     return with_unweighed_modes(_by_bp_and_bounds(query, passes))
 
 
@@ -46,15 +63,20 @@ def approximate_samples(query: Query, n: int, seed: int) -> Answer:
     rng = np.random.default_rng(seed)
 
     def draw(one: Query) -> Answer:
+        exact, samplers = (
+            counted(one, n, int(rng.integers(2**63))) if may_be_counted(one) else (None, [])
+        )
+        if exact:
+            return exact
         budget = Budget(one, 0.97)
         is_long = budget.is_timed and n * seconds_per_sweep(one.model) > budget.total / 4
-        if is_long or not (Replicas.suits(one, budget) or _affords_bounds(one)):
+        if is_long or not (samplers or Replicas.suits(one, budget) or _affords_bounds(one)):
             return Gibbs().within(one, budget, n, rng)
         answer = Gibbs().within(one, budget.part(0.35), n, rng)
         if answer.converged.item():
             return answer
         budget.charge(0.35 * budget.total)
-        return resampled(one, answer, _proposal(one, budget), budget, rng)
+        return resampled(one, answer, _proposal(one, budget), budget, rng, samplers)
 
     return solve_separately(with_time_for_samples(query, n), draw)
 
@@ -117,25 +139,36 @@ def _by_bp_and_bounds(query: Query, passes: float) -> Answer:
     return answer
 
 
-def _by_clusters(query: Query) -> Answer:
+def _by_clusters(query: Query, samplers: list[Sampler]) -> Answer:
     budget, refinement = Budget(query, 0.97), Refinement(query, False, _TOLERANCE, None)
-    answer = refinement.run(budget.part(0.2), None)
+    share = 0.08 if samplers else 0.2  # clusters tell little about a formula
+    answer = refinement.run(budget.part(share), None)
     if answer.exact.item():
         return answer
     if not answer.converged.item():
         answer.warning = "JoinGraph did not converge; a longer time_limit may help"
-    budget.charge(0.2 * budget.total)
-    return _sampled(query, answer, budget, refinement)
+    budget.charge(share * budget.total)
+    return _sampled(query, answer, budget, refinement, samplers)
 
 
-def _by_bp_and_sampling(query: Query) -> Answer:
+def _by_bp_and_sampling(query: Query, samplers: list[Sampler]) -> Answer:
     budget = Budget(query, 0.97)
     answer = _by_bp(query.within(0.25), 0.25)
     budget.charge(0.1 * budget.total)
-    return _sampled(query, answer, budget, None) if answer.value.item() > -math.inf else answer
+    return (
+        _sampled(query, answer, budget, None, samplers)
+        if answer.value.item() > -math.inf
+        else answer
+    )
 
 
-def _sampled(query: Query, answer: Answer, budget: Budget, earlier: Refinement | None) -> Answer:
+def _sampled(
+    query: Query,
+    answer: Answer,
+    budget: Budget,
+    earlier: Refinement | None,
+    samplers: list[Sampler],
+) -> Answer:
     """The bounds give samplers their proposal, and show when one has missed the main mode."""
     proposal, guide = None, None
     if earlier and earlier.best:
@@ -145,13 +178,13 @@ def _sampled(query: Query, answer: Answer, budget: Budget, earlier: Refinement |
     if earlier or _affords_bounds(query):
         with contextlib.suppress(TooLargeError):
             proposal = earlier or Refinement(query, True, _TOLERANCE, None)
-            part = budget.part(0.45 if query.task == "log_z" else 0.25)
+            part = budget.part(0.15 if samplers else 0.45 if query.task == "log_z" else 0.25)
             bounds = _bounds(query, part, proposal, guide)
             if bounds.exact.item():
                 return bounds
             _add_bounds(query, answer, bounds)
             budget.charge(part.spent)
-    return improved(query, answer, proposal, guide, budget)
+    return improved(query, answer, proposal, guide, budget, samplers)
 
 
 def _proposal(query: Query, budget: Budget) -> Refinement | None:

@@ -44,6 +44,7 @@ class Sampler(ABC):
 
     name: str
     seconds_to_start = 0.0  # an estimate of what it took to make it
+    has_died_out = False  # whether its last run reached no possible assignment
 
     @abstractmethod
     def estimate(self, budget: Budget, n_samples: int) -> Estimate | None:
@@ -108,7 +109,8 @@ class IslandSampler(Sampler):
         if budget.is_timed:
             done = (is_done.sum() + threads / 2) * shape.seconds
             self.speed = done / threads / (budget.spent - before)
-        if is_done.sum() < _FEWEST_ISLANDS or not np.isfinite(outputs.log_z).any():
+        self.has_died_out = bool(is_done.any() and not np.isfinite(outputs.log_z).any())
+        if is_done.sum() < _FEWEST_ISLANDS or self.has_died_out:
             return None
         updates = int(is_done.sum()) * shape.size * shape.sweeps * len(self.structure.n_states)
         return self._pooled(outputs, n_samples, updates)

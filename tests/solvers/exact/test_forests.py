@@ -6,24 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import binom
 
 import fgraph as fg
 from fgraph.solvers.exact import forest
 from tests.support.logical import KINDS, logical_model
 from tests.support.models import grid, random_evidence, random_forest, random_loopy, seeds
-from tests.support.oracles import Enumeration
+from tests.support.oracles import Enumeration, assert_drawn_from
 
 N_SAMPLES = 3000
-
-
-def assert_drawn_from(states, logs):
-    """No assignment is far more or less frequent than it should be."""
-    p = np.exp(logs - logs.max())
-    p, counts = p / p.sum(), np.zeros(p.shape)
-    np.add.at(counts, tuple(states.T), 1)
-    assert (binom.cdf(counts, len(states), p) > 1e-8).all()
-    assert (binom.sf(counts - 1, len(states), p) > 1e-8).all()
 
 
 def assert_matches_enumeration(spec):
