@@ -207,6 +207,20 @@ def test_hard_zeros_are_exact_and_contradictions_are_named():
     assert found[1].isnan().all() and table.grad[0, 0] > 0 and table.grad.isfinite().all()
 
 
+@pytest.mark.parametrize("temperature", [1, 0])
+@pytest.mark.parametrize("k", [2, 3])
+def test_an_impossible_row_leaves_the_others_their_gradient(k, temperature):
+    g, x = grid((2, 2), k)
+    g, (table,) = (
+        g.condition_rows({0: [0, 1]}, on_impossible="nan").condition({0: 0}),
+        leaves((k, k)),
+    )
+    found = marginals(g, [(range(4, 8), table)], sweeps=3, temperature=temperature)
+    found[x][0, 1, 1, 0].backward()
+    assert found[x][1].isnan().all() and found.log_z[1] == -np.inf
+    assert table.grad.isfinite().all() and table.grad.any()
+
+
 def test_large_values_leave_the_small_ones_their_digits():
     g, x = chain(3, np.ones((3, 3)))
     table = torch.tensor([[1, 0, -1e30], [0, 2, -1e30], [-1e30] * 3])

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from fgraph.interop.torch import core_chains
-from fgraph.solvers.tensors import chains
+from fgraph.solvers.tensors import chains, fused
 from fgraph.solvers.tensors.logs import Tensor
 
 _LIBRARY = torch.library.Library("fgraph", "DEF")
@@ -14,7 +14,10 @@ _ARGUMENTS = "Tensor unaries, Tensor transitions, Tensor mask"
 
 
 def _run(name: str, unaries: Tensor, *others: Tensor) -> Any:
-    back_end = core_chains if unaries.device.type == "cpu" and len(unaries) else chains
+    back_end: Any = core_chains if unaries.device.type == "cpu" and len(unaries) else chains
+    fits = 0 < unaries.numel() <= fused.MOST_ENTRIES and unaries.shape[2] <= fused.MOST_STATES
+    if fits and fused.is_wanted(unaries):
+        from fgraph.solvers.tensors.fused import chains as back_end
     with torch.autocast(unaries.device.type, enabled=False):
         found = getattr(back_end, name)(unaries, *others)
     return (

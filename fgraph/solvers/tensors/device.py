@@ -18,6 +18,7 @@ from fgraph.solvers.passing.compiled import layout_of
 from fgraph.solvers.passing.messages import Messages
 from fgraph.solvers.passing.schedules import is_forest
 from fgraph.solvers.search.feasibility import NONE_FOUND, needs_repair
+from fgraph.solvers.tensors import fused
 from fgraph.solvers.tensors.logs import Tensor, room, total_by
 from fgraph.solvers.tensors.potentials import Potentials, allowed_of, pools_of, potentials_of
 from fgraph.solvers.tensors.sweeps import Sweeps, checked_sweeps, quickest
@@ -115,6 +116,10 @@ class DeviceBP(BP):
     ) -> tuple[Tensor, int, Array, tuple[Trace, ...] | None]:
         """The messages, the number of sweeps, each row's residual, and their traces."""
         layout, quick = layout_of(query.model.structure), quickest(plain)
+        if fused.is_wanted(plain.potentials.prior):
+            from fgraph.solvers.tensors.fused.sweeps import with_kernels
+
+            quick = with_kernels(quick)
         settings = self._settings(query, layout, is_loopy=True)
         is_watched = self.tol != 0 or query.progress or query.time_limit < math.inf
         stride = 1 if query.trace else _STRIDE if is_watched else settings.max_sweeps

@@ -13,7 +13,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from fgraph.factors.kinds import Code, Kind
-from fgraph.solvers.tensors.logs import Tensor, padded, plus, total, total_by
+from fgraph.solvers.tensors.logs import Tensor, padded, plus, room, total, total_by
 from fgraph.solvers.tensors.wiring import Block
 
 _LARGEST_KEPT = 2**22  # entries; a larger sum over tables is computed again for its gradient
@@ -60,6 +60,9 @@ class MildTable(Table):
     """A table that has no zero and spans so little that no message can be far from 0."""
 
     is_mild = True
+
+    def send(self, cavities: Tensor) -> Tensor:
+        return super().send(cavities).clamp(min=-2 * room(cavities.dtype))  # for a contradiction
 
 
 class MildPair(MildTable):
