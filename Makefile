@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip install -q --no-compile
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
     $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: install demo test checked-wheel test-checked lint docs clean
+.PHONY: install demo test checked-wheel test-checked gpu lint docs clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/stereo.py -o stereo.png
@@ -37,6 +37,13 @@ test-checked: checked-wheel $(TOOLS)
 	cd build/checked/run && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    $(PYTEST) -m 'not end_to_end'
+
+# Every check and benchmark that needs a GPU.
+gpu: $(TOOLS)
+	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "PyTorch finds no GPU"'
+	$(BIN)/python -m pytest -q tests/solvers/tensors
+	FGRAPH_TRITON=1 $(BIN)/python -m pytest -q tests/solvers/tensors/test_device.py
+	$(BIN)/python -m benchmarks gpu
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

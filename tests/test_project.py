@@ -66,6 +66,14 @@ def test_sudoku_example(monkeypatch):
     assert all(sorted(line) == list(range(1, 10)) for line in (*grid, *grid.T, *boxes))
 
 
+def test_the_examples_that_train_through_bp_learn(monkeypatch):
+    pytest.importorskip("torch")
+    found = run_example("rbm.py", "--steps", 25, "--hidden", 6, monkeypatch=monkeypatch)
+    assert found["learnt"] < found["alone"] - 0.02
+    found = run_example("grid_crf.py", "--steps", 15, "--size", 12, monkeypatch=monkeypatch)
+    assert found["accuracies"]["with the CRF"] > found["accuracies"]["the network alone"] + 0.03
+
+
 def test_import_needs_only_numpy():
     script = """
 import sys, numpy

@@ -22,8 +22,8 @@ def random_grid(height, width, k, shared, **schedule):
     return Grid(rng.normal(size=(height, width, k)), rng.normal(0, 0.5, (*edges, k, k)), **schedule)
 
 
-def ising():
-    grid = random_grid(200, 200, 2, shared=False, sweeps=50, damping=0.5)
+def ising(side=200):
+    grid = random_grid(side, side, 2, shared=False, sweeps=50, damping=0.5)
     return grid._replace(tables=grid.tables[:, :1, :1] * [[1, -1], [-1, 1]])
 
 

@@ -10,7 +10,7 @@ NAVIGATION = {
     "Getting started": """docs/install docs/tutorial docs/image-tutorial examples/README
         docs/painting docs/migrating""",
     "The engine": """docs/graphs docs/constraints docs/inference docs/solvers docs/learning
-        docs/tagging docs/networks docs/dynamic docs/files""",
+        docs/tagging docs/pytorch docs/networks docs/dynamic docs/files""",
     "Images": """docs/segmentation docs/datasets docs/size-and-brightness docs/default-preset
         docs/pyramids docs/patches docs/volumes docs/measurements
         docs/descriptors docs/scribble docs/refine docs/categorisation docs/viewer""",
