@@ -21,6 +21,7 @@ MODULES = [
     "benchmarks.workloads.tensors",
     "benchmarks.workloads.volumes",
     "benchmarks.workloads.gpu",
+    "benchmarks.workloads.thin",
     *(f"benchmarks.survey.{name}" for name in SURVEY.split()),
 ]
 WORKLOADS = {w.name: w for name in MODULES for w in importlib.import_module(name).WORKLOADS}

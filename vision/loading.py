@@ -69,7 +69,7 @@ def _rehearse_labelling(model: Segmenter, picture: Picture, patches: Patches, sc
     reading = Reading(Source.of(picture.pixels, ""), np.zeros(1), np.ones(1))
     found = Labelling(reading, Scale(1, _SHAPE, ""), model.front_end_, model.model_, trained, n)
     found.picture, found.patches, found.scene = picture, patches, scene
-    _require_probabilities(model.model_.predict_proba([scene])[0], (patches.count, len(trained)))
+    _require_probabilities(found.patch_probabilities, (patches.count, n))
     _require_probabilities(found.probabilities(), (*_SHAPE, n))
     require(found.labels().shape == _SHAPE, "the labels' shape")
 

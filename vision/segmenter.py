@@ -22,7 +22,7 @@ from vision.datasets import Images, Legend, Masks
 from vision.descriptors import Descriptor
 from vision.errors import VisionError
 from vision.jobs import Item, for_each, items_of, n_threads
-from vision.models import Model
+from vision.models import Model, NeuralCRF, PixelCRF
 from vision.output import Scores, confusion
 from vision.part import Part, check_fitted
 from vision.patches import Patcher, majority
@@ -80,6 +80,15 @@ class Segmenter(Part):
         self.coupling_ = None
         self.coupling_ = volumes.validated(self.predict_proba, images, pairs, self.n_jobs)
         return self
+
+    @property
+    def held_out(self) -> Scores | None:
+        """Scores on held-out training labels, at the working size; None if the model has none."""
+        if (found := getattr(self._fitted().model_, "held_out_", None)) is None or not found.any():
+            return None
+        pixels = np.zeros((len(self.legend_),) * 2, np.int64)
+        pixels[np.ix_(self.trained_, self.trained_)] = found
+        return Scores(self.legend_.names, pixels)
 
     def predict(self, images: Any, *, scale: Scaling = None) -> list[Array]:
         """For each image, a mask in the training masks' own numbers, which are `classes_`.
@@ -171,6 +180,8 @@ class Segmenter(Part):
         changes = {name: part for name, part in given.items() if part is not None}
         preset = presets.preset(self.preset)._replace(**changes)
         patches, descriptors, structure, model, area = preset
+        if self.model is None and isinstance(model, PixelCRF) and changes.keys() - {"most_pixels"}:
+            model = NeuralCRF()  # the parts that were given are for patches, and must be used
         if not isinstance(model, Model):
             raise VisionError(f"expected a Model, not {model!r}")
         return FrontEnd(patches, descriptors, structure, area), model

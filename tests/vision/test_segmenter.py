@@ -189,6 +189,14 @@ def test_files_of_format_version_1_open(name):
     assert model.score(NEW, TRUTH) > 0.9
 
 
+def test_a_file_of_format_version_2_labels_as_it_did():
+    stored = Path(__file__).parents[1] / "stored"
+    model = vision.load(stored / "segmenter-default-version-2.npz")
+    expected = np.load(stored / "segmenter-default-version-2-probabilities.npy")
+    assert_allclose(model.predict_proba([scene(10)[0]])[0][::4, ::4], expected, atol=1e-3)
+    assert model.held_out is None
+
+
 @pytest.mark.parametrize(
     ("images", "masks", "message"),
     [

@@ -16,16 +16,22 @@ from vision._pipeline.intensities import Intensities, settled
 from vision._pipeline.opening import source_of
 from vision._pipeline.pairs import Pair
 from vision._pipeline.planning import Plan, planned, some, varied
+from vision._pipeline.scales import Magnification
 from vision._types import Array
 from vision.datasets import Legend
 from vision.datasets.legend import require_classes
+from vision.descriptors import Position
 from vision.jobs import for_each
-from vision.models import Model, Scene
+from vision.models import Model, NeuralCRF, PixelCRF, Scene
 from vision.patches import Patches
 from vision.resolution import MOST_PATCHES, MOST_PATCHES_IN_ALL, AdaptiveSLIC, resized_mask
 from vision.runs import Runs
+from vision.sheets import Sheet
 
 MOST_TILES = 750
+FINE_PATCHES = 1600  # masks that need this many have thin parts
+_MOST_SHEET_PIXELS = 10_000_000  # that a pixel network learns from, in up to six channels
+_EXPOSURES = {"relative": 0.4, "exposed": 0.4, "absolute": 0}  # unless a change of gain is harmless
 # Held-out errors with each image stretched, as multiples of those with the levels as they are.
 HARMLESS, RUINOUS = 1.2, 2
 JITTER, JITTER_COST = 0.2, 0.08  # the largest log gain, and the error that it may add
@@ -65,26 +71,107 @@ def fitted_parts(
     pieces = [example.image for example in examples]
     height, width = max((piece.shape for piece in pieces), key=math.prod)
     known = replace(plan.known, height=height, width=width)
-    front_end = front_end.fitted(pieces, intensities, known, n_jobs, progress)
+    model, trained = copy.deepcopy(model), present[1:].astype(np.intp)
 
-    describe = partial(_described, front_end, len(legend))
-    described = each(describe, examples, progress=progress and "describing")
-    scenes, by_class, outlines = zip(*described, strict=True)
-    trained = _trainable(np.concatenate(by_class), legend, model.learns_from_shares)
-    counts = [
-        np.column_stack([own[:, trained], np.delete(own, trained, axis=1).sum(axis=1)])
-        for own in by_class
-    ]
-    if sum(own[:, -1].sum() for own in counts) > 2 * sum(own[:, :-1].sum() for own in counts):
-        for own in counts:  # strokes are thinner than the patches that they label
-            own[own[:, :-1].any(axis=1), -1] = 0
+    def with_patches(model: Model) -> _PatchFit:
+        fitted = front_end.fitted(pieces, intensities, known, n_jobs, progress)
+        return _PatchFit(fitted, examples, legend, model.learns_from_shares, n_jobs, progress)
 
-    def revisit(work: Callable[..., Any], rows: Sequence[Array]) -> list[Any]:
-        again = partial(_revisited, front_end, trained, work)
-        return list(each(again, examples, outlines, rows, progress=progress and "outlining"))
+    if (
+        isinstance(model, PixelCRF)
+        and model.partner
+        and _are_photographs(front_end, intensities, known)
+    ):
+        model = model.partner
+    if not isinstance(model, PixelCRF):
+        fit = with_patches(model)
+        model.fit_with_pixels(fit.scenes, fit.counts, fit.revisit, progress, n_jobs)
+        return fit.front_end, model, fit.trained
 
-    model = copy.deepcopy(model).fit_with_pixels(scenes, counts, revisit, progress, n_jobs)
-    return front_end, model, trained
+    bare = replace(front_end, descriptors=[Position()]).fitted(
+        pieces, intensities, known, n_jobs, False
+    )
+    room = _MOST_SHEET_PIXELS // (height * width * -(-len(intensities.low) // 6))
+    chosen = varied([example.mask.values for example in examples], max(room, len(trained)))
+    sheets = list(each(partial(_sheet, bare, trained), [examples[i] for i in chosen]))
+    is_jittered = any(piece.gain != 1 for piece in pieces)
+    exposure = 1 if is_jittered else _EXPOSURES[intensities.levels]
+    trial = model.fit_networks(sheets, exposure, n_jobs, progress)
+    if (partner := model.partner) is None or not trial.needs_patches(sheets):
+        return bare, model.settled(trial, None), trained
+    fit = with_patches(partner)
+    rows = partner.fit_and_hold_out(fit.scenes, fit.counts, fit.revisit, progress, n_jobs)
+    found = fit.at_places(partner, chosen, rows, trial.places)
+    final = model.settled(trial, found)
+    return bare if final is model and model.partner is None else fit.front_end, final, trained
+
+
+class _PatchFit:
+    """The training images as a model of patches needs them."""
+
+    def __init__(
+        self,
+        front_end: FrontEnd,
+        examples: list[Example],
+        legend: Legend,
+        learns_shares: bool,
+        n_jobs: int | None,
+        progress: bool,
+    ) -> None:
+        self.front_end, self._examples = front_end, examples
+        self._each, self._title = partial(for_each, n_jobs=n_jobs), progress and "outlining"
+        describe = partial(_described, front_end, len(legend))
+        described = self._each(describe, examples, progress=progress and "describing")
+        self.scenes, by_class, self._outlines = zip(*described, strict=True)
+        self.trained = trained = _trainable(np.concatenate(by_class), legend, learns_shares)
+        self.counts = counts = [
+            np.column_stack([own[:, trained], np.delete(own, trained, axis=1).sum(axis=1)])
+            for own in by_class
+        ]
+        if sum(own[:, -1].sum() for own in counts) > 2 * sum(own[:, :-1].sum() for own in counts):
+            for own in counts:  # strokes are thinner than the patches that they label
+                own[own[:, :-1].any(axis=1), -1] = 0
+
+    def revisit(self, work: Callable[..., Any], rows: Sequence[Array]) -> list[Any]:
+        again = partial(_revisited, self.front_end, self.trained, work)
+        return list(self._each(again, self._examples, self._outlines, rows, progress=self._title))
+
+    def at_places(
+        self, model: NeuralCRF, chosen: list[int], rows: list[Array], places: list[Array]
+    ) -> Array:
+        """The patches' probabilities `rows`, at some pixels of each of the `chosen` examples."""
+        columns = ([own[i] for i in chosen] for own in (self._examples, self._outlines, rows))
+        work = partial(_at_places, self.front_end, model)
+        return np.concatenate(list(self._each(work, *columns, places)))
+
+
+def _are_photographs(front_end: FrontEnd, intensities: Intensities, known: Magnification) -> bool:
+    """Of scenes without thin things. A pixel network sees too little to tell their classes."""
+    is_fine = getattr(front_end.patches, "n_patches", 0) >= FINE_PATCHES
+    return known.has_layout and intensities.is_colour and not is_fine
+
+
+def _sheet(front_end: FrontEnd, trained: Array, example: Example) -> Sheet:
+    picture = front_end.picture(example.image._replace(gain=1))
+    return Sheet(picture.pixels, _columns(example.mask, trained).astype(np.int16))
+
+
+def _at_places(
+    front_end: FrontEnd,
+    model: NeuralCRF,
+    example: Example,
+    outline: Runs,
+    rows: Array,
+    places: Array,
+) -> Array:
+    found = model.at_pixels(front_end.picture(example.image), Patches(outline.painted()), rows)
+    return found.reshape(-1, found.shape[2]).take(places, axis=0)
+
+
+def _columns(mask: Runs, trained: Array) -> Array:
+    """Each pixel's column in the model, or -1."""
+    columns = np.where(np.isin(mask.values, trained), np.searchsorted(trained, mask.values), -1)
+    return mask._replace(values=columns).painted()
 
 
 def _examples(plan: Plan, n_images: int, pair: Pair) -> list[Example]:
@@ -179,10 +266,8 @@ def _revisited(
     outline: Runs,
     rows: Array,
 ) -> Any:
-    classes = example.mask.values
-    columns = np.where(np.isin(classes, trained), np.searchsorted(trained, classes), -1)
     picture, patches = front_end.picture(example.image), Patches(outline.painted())
-    return work(picture, patches, rows, example.mask._replace(values=columns).painted())
+    return work(picture, patches, rows, _columns(example.mask, trained))
 
 
 def _trainable(counts: Array, legend: Legend, learns_shares: bool) -> Array:
@@ -194,6 +279,6 @@ def _trainable(counts: Array, legend: Legend, learns_shares: bool) -> Array:
         warnings.warn(
             f"the class {legend.names[lost]!r} is too small to fill any patch, so it will never be "
             "predicted; use more patches",
-            stacklevel=4,
+            stacklevel=6,
         )
     return trained

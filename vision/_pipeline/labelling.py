@@ -14,7 +14,7 @@ from vision._pipeline.scales import Scale
 from vision._pipeline.sources import Window, shape_of, whole
 from vision._types import Array
 from vision.jobs import cached_property, for_each, n_threads
-from vision.models import Model, Scene
+from vision.models import Model, PixelCRF, Scene
 from vision.patches import Patches
 from vision.patches.enlarging import enlarged_labels, likeliest
 from vision.picture import Picture
@@ -61,6 +61,8 @@ class Labelling:
     @cached_property
     def patch_probabilities(self) -> Array:
         """Shaped (patches, classes)."""
+        if isinstance(self.model, PixelCRF) and self._by_pixel is not None:
+            return self._of_all_classes(self.patches.mean(self._by_pixel))
         return self._of_all_classes(self.model.predict_proba([self.scene])[0])
 
     def labels(self, numbers: Array | None = None) -> Array:
@@ -86,6 +88,8 @@ class Labelling:
 
     @cached_property
     def _by_pixel(self) -> Array | None:
+        if isinstance(self.model, PixelCRF) and self.model.partner is None:
+            return self.model.predict_picture(self.picture)
         return self.model.predict_pixels(self.picture, self.patches, self.scene)
 
     def _numbers(self, numbers: Array | None) -> Array:
@@ -182,6 +186,8 @@ class Mosaic(Labelling):
         picture = reading.picture(self.scale.shape, window)
         if picture.missing is not None and picture.missing.all():
             return np.full((*shape_of(window), n), 1 / n, np.float32)
+        if isinstance(self.model, PixelCRF) and self.model.partner is None:
+            return self.model.predict_picture(picture)
         scene, patches = self.front_end.scene(picture, self.name)
         found = self.model.predict_pixels(picture, patches, scene)
         return patches.paint(self.model.predict_proba([scene])[0]) if found is None else found

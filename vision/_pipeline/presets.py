@@ -17,7 +17,15 @@ from vision.descriptors import (
     TextureMixture,
     WindowedWords,
 )
-from vision.models import Model, NeuralCRF, PatchCRF, PyramidCRF, SmoothedPatches, SplitMerge
+from vision.models import (
+    Model,
+    NeuralCRF,
+    PatchCRF,
+    PixelCRF,
+    PyramidCRF,
+    SmoothedPatches,
+    SplitMerge,
+)
 from vision.part import check_choice
 from vision.patches import SLIC, Patcher
 from vision.resolution import AdaptiveSLIC
@@ -60,7 +68,7 @@ _PRESETS: dict[str, Callable[[], Preset]] = {
         FisherVectors("gradients", 48, 48, 96),
         FisherVectors("shapes", 48, 64, 128),
         FisherVectors("colour gradients", 64, 64, 160),
-    ),
+    )._replace(model=PixelCRF()),
     "deep": lambda: _neural(Backbone()),
     "independent": lambda: _thesis(NoLinks()),
     "acmst": lambda: _thesis(AppearanceTree()),

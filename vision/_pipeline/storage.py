@@ -13,8 +13,8 @@ from vision.datasets import Legend
 from vision.errors import VisionError
 from vision.part import Part, is_learnt
 
-# Version 2 only added options, whose defaults are what version 1 did.
-FORMAT = archive.Format("fgraph.vision", 2, earlier=(1,))
+# Version 2 only added options, whose defaults are what version 1 did; version 3 only added parts.
+FORMAT = archive.Format("fgraph.vision", 3, earlier=(1, 2))
 
 
 def save(path: FilePath, model: Part) -> None:

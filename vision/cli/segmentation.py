@@ -17,6 +17,8 @@ from vision.cli.common import (
     load_segmenter,
 )
 
+_SCORES = "accuracy", "precision", "iou"
+
 
 def add_commands(commands: Any) -> None:
     train = commands.add_parser("train", help="learn from images and their masks")
@@ -64,6 +66,8 @@ def _data(args: argparse.Namespace, legend: Any, ignore: Any) -> tuple[Any, Any]
 
 
 def _train(args: argparse.Namespace) -> None:
+    from vision.output.scores import percent, text_table
+
     model = vision.Segmenter(args.preset, n_jobs=args.jobs, progress=args.progress)
     images, masks = _data(args, args.legend, args.ignore)
     check_outputs([args.output], [*images.paths, *masks.paths, *(args.list or ())])
@@ -77,6 +81,11 @@ def _train(args: argparse.Namespace) -> None:
         print(f"slices will be joined, which added {gain:.3f} to their mean IoU", file=sys.stderr)
     elif args.volume or any(images.slices):
         print("slices will be labelled one by one", file=sys.stderr)
+    if (scores := model.held_out) is not None:
+        rows = [["held out, %", "accuracy", "precision", "IoU"]]
+        for name, own in scores.classes.items():
+            rows.append([" ".join(name.split()), *(percent(own[key]) for key in _SCORES)])
+        print(f"\n{text_table(rows)}", file=sys.stderr)
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -41,11 +41,23 @@ def pixel_features(picture: Picture) -> Array:
     n_shaped = 1 if len(channels) == 3 else len(channels)
     if n_shaped > MOST_SHAPED_CHANNELS:
         channels, n_shaped = np.concatenate([channels.mean(axis=0)[None], channels]), 1
+    return channel_features(channels, n_shaped)
+
+
+def channel_features(channels: Array, n_shaped: int) -> Array:
+    """As `pixel_features`, of planes of which the first `n_shaped` get slopes and curvatures."""
     counts = [_N_SHAPED if k < n_shaped else _N_PLAIN for k in range(len(channels))]
-    planes = np.empty((sum(counts), *picture.shape), np.float32)
+    planes = np.empty((sum(counts), *channels.shape[1:]), np.float32)
     for k, own in enumerate(np.split(planes, np.cumsum(counts)[:-1])):
         _fill(own, channels[k], with_shape=k < n_shaped)
     return planes
+
+
+def feature_scales(n_channels: int, n_shaped: int) -> Array:
+    """For each of `channel_features`, its index in `SIGMAS`. The two blurs lie before and after."""
+    n = len(SIGMAS)
+    shaped, plain = [-1, *np.arange(n).repeat(5), n], [-1, 0, *range(0, n, 2), n]
+    return np.array(shaped * n_shaped + plain * (n_channels - n_shaped))
 
 
 def _fill(planes: Array, channel: Array, with_shape: bool) -> None:

@@ -6,6 +6,7 @@ from vision.models.categories import HiddenCategories
 from vision.models.neural.neural_crf import NeuralCRF
 from vision.models.neural.pixels import PixelModel
 from vision.models.patch_crf import PatchCRF
+from vision.models.pixelwise.pixel_crf import PixelCRF
 from vision.models.pyramid.mixing import split_and_merge
 from vision.models.pyramid.pyramid_crf import PyramidCRF
 from vision.models.pyramid.smoothing import SmoothedPatches
@@ -17,6 +18,7 @@ __all__ = [
     "Model",
     "NeuralCRF",
     "PatchCRF",
+    "PixelCRF",
     "PixelModel",
     "PyramidCRF",
     "Scene",

@@ -15,6 +15,8 @@ from vision.part import Part
 
 T = TypeVar("T")
 N_FOLDS = 3
+BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 - BALANCE
+FEWEST_SAMPLED = 20  # of a class in an image
 
 
 @dataclass(eq=False)
@@ -75,6 +77,17 @@ def folds(labels: Sequence[Array], n_folds: int = N_FOLDS) -> list[tuple[Array, 
     fold_of[np.argsort(-rarest, kind="stable")] = np.arange(len(labels)) % max(n_folds, 1)
     splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
     return splits if n_folds > 1 else []
+
+
+def sampled(mask: Array, count: float) -> tuple[Array, Array]:
+    """The flat indices of about `count` labelled pixels, and how many each stands for."""
+    flat = mask.ravel()
+    sizes = np.bincount(flat[flat >= 0])
+    roots = sizes ** (1 - BALANCE)
+    wanted = count * roots / max(roots.sum(), 1)
+    rates = np.append(np.minimum((wanted + FEWEST_SAMPLED) / np.maximum(sizes, 1), 1), 0)
+    places = np.flatnonzero(np.random.default_rng(0).random(flat.size) < rates[flat])
+    return places, 1 / rates[flat[places]]
 
 
 def taken(items: Sequence[T], indices: Array) -> list[T]:

@@ -4,22 +4,26 @@ from typing import Any
 
 import numpy as np
 
+from fgraph.threads import one_blas_thread
 from vision._types import Array
 from vision.datasets.scribbles import Strokes, as_strokes
 from vision.errors import VisionError
 from vision.part import check_count
 from vision.patches import SLIC
+from vision.patches.enlarging import likeliest
 from vision.picture import Picture, as_fractions, checked_image, has_alpha
 from vision.ranges import extent_of, filled
 from vision.refinement.averages import NearAverage, padded
 from vision.refinement.enlarging import likest_pixels
 from vision.refinement.sharpening import MAX_VALUES
-from vision.resizing import shrunk
+from vision.resizing import resized, shrunk
 from vision.scribbling.field import Field
+from vision.scribbling.pixels import Pixels
 
 MAX_CLASSES = 255
 MAX_PATCHES = 10_000
 PIXELS_PER_PATCH = 125  # larger images are shrunk to this
+FINE_PIXELS, FINE_VALUES = 600_000, 4_000_000  # and to this, where pixels are labelled singly
 COMPACTNESS = 12
 STRIP_PIXELS = 2**15
 
@@ -42,11 +46,15 @@ class Scribbler:
         extent = extent_of(array)
         self._missing, (low, high) = extent.missing(array), extent.range()
         array = filled(array, self._missing)
-        small = shrunk(array, area)
+        fine = shrunk(array, max(area, min(FINE_PIXELS, FINE_VALUES // array.shape[2])))
+        small, self._pixels = shrunk(fine, area), Pixels(fine, low, high)
         picture = Picture(as_fractions(small, low, high))
         self.shape: tuple[int, int] = array.shape[:2]
         self._patches = SLIC(n_patches, COMPACTNESS)(picture)
-        self._field = Field(picture, self._patches)
+        self._field, self._levels = (
+            Field(picture, self._patches),
+            self._patches.mean(picture.pixels),
+        )
         colours = picture.colours / max(small.shape[2] / 3, 1) ** 0.5
         self._average = NearAverage(colours, may_be_flat=not extent.is_photograph)
         self._sources = np.arange(small[..., 0].size).reshape(picture.shape)
@@ -71,7 +79,10 @@ class Scribbler:
 
     def labels(self, strokes: Strokes, numbers: Array) -> Array:
         """As `predict`, from decoded strokes, with each class as its entry in `numbers`."""
-        labels = self._enlarged(numbers[self._at_working_size(strokes).argmax(axis=1)])
+        if (fine := self._by_pixel(strokes)) is not None:
+            labels = numbers[likeliest(fine, np.arange(len(numbers), dtype=np.int16), self.shape)]
+        else:
+            labels = self._enlarged(numbers[self._at_working_size(strokes).argmax(axis=1)])
         labels.put(strokes.pixels, numbers[strokes.classes])
         if self._missing is not None:
             labels = labels.astype(np.promote_types(labels.dtype, np.int8))
@@ -86,7 +97,10 @@ class Scribbler:
                 f"probabilities of {n} classes at {self._sources.size:,} pixels are more than the "
                 f"limit of {MAX_VALUES:,} numbers"
             )
-        found = self._enlarged(np.ascontiguousarray(self._at_working_size(strokes)))
+        if (fine := self._by_pixel(strokes)) is not None:
+            found = resized(fine, self.shape)
+        else:
+            found = self._enlarged(np.ascontiguousarray(self._at_working_size(strokes)))
         found.reshape(-1, n)[strokes.pixels] = np.eye(n, dtype=np.float32)[strokes.classes]
         if self._missing is not None:
             found[self._missing] = 0
@@ -103,16 +117,38 @@ class Scribbler:
             rows.take(self._sources[top : top + step], 0, found[top : top + step], mode="clip")
         return found
 
-    def _at_working_size(self, strokes: Strokes) -> Array:
-        """Probabilities, in a row for each pixel."""
+    def _by_pixel(self, strokes: Strokes) -> Array | None:
+        """Probabilities from the model of single pixels, if it suits these strokes better."""
         n = len(strokes.legend)
         if strokes.shape != self.shape:
             raise VisionError(f"the scribbles are shaped {strokes.shape}, the image {self.shape}")
         if n > MAX_CLASSES:
             raise VisionError(f"the scribbles have {n} classes; the limit is {MAX_CLASSES}")
+
+        def levels(asked: Array) -> Array:
+            return self._levels.take(self._patches_at(strokes.pixels[asked]), axis=0)
+
+        def by_patches(asked: Array, given: Array) -> Array:
+            known = strokes._replace(pixels=strokes.pixels[given], classes=strokes.classes[given])
+            best: Array = self._field.marginals(self._marked(known)).argmax(axis=1)
+            return best.take(self._patches_at(strokes.pixels[asked]))
+
+        with one_blas_thread():
+            return self._pixels.probabilities(strokes, levels, by_patches)
+
+    def _patches_at(self, pixels: Array) -> Array:
+        return self._patches.labels.take(self._sources.take(pixels))
+
+    def _marked(self, strokes: Strokes) -> Array:
+        """Shaped (patches, classes)."""
+        is_marked = np.zeros((self._patches.count, len(strokes.legend)), bool)
+        is_marked[self._patches_at(strokes.pixels), strokes.classes] = True
+        return is_marked
+
+    def _at_working_size(self, strokes: Strokes) -> Array:
+        """The patches' probabilities, in a row for each pixel."""
+        n, is_marked = len(strokes.legend), self._marked(strokes)
         sources = self._sources.take(strokes.pixels)
-        is_marked = np.zeros((self._patches.count, n), bool)
-        is_marked[self._patches.labels.take(sources), strokes.classes] = True
         marginals = self._field.marginals(is_marked)
         found = self._patches.paint(padded(marginals))
         is_shared = is_marked.sum(axis=1) > 1

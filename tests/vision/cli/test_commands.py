@@ -39,6 +39,15 @@ def folder(tmp_path_factory):
     return folder
 
 
+def test_train_prints_held_out_scores_by_class(folder, tmp_path, capsys):
+    options = "--list", folder / "train.txt", "--legend", "msrc9"
+    assert run("train", "--images", folder, *options, "-o", tmp_path / "model.npz") == 0
+    table = capsys.readouterr().err.split("held out, %")[1]
+    for name, own in vision.load(tmp_path / "model.npz").held_out.classes.items():
+        assert not own["pixels"] or re.search(f"{name} .* {100 * own['iou']:.1f}\n", table)
+        assert not own["pixels"] or own["iou"] > 0.8
+
+
 def test_segmented_files_read_back_as_the_predictions(folder, tmp_path):
     assert (
         run("segment", folder / "model.npz", folder / "3.png", "-o", tmp_path, "--probabilities")

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fgraph.threads import one_blas_thread
 from vision._types import Array
@@ -26,6 +28,7 @@ FAINT = 0.2  # the least spread of a column, as a share of its group's
 CLEAR_GAIN = 0.98  # a simpler choice must bring the held-out loss below this share
 TELLING = 0.05  # a column tells if its variance within classes is below this share of that between
 _DISPENSABLE = (Reach.IMAGE, Reach.PLACE, Reach.REGION)
+_N_BLOCKS = 4  # a side
 _MOST_SMOOTHED_IMAGES, _MOST_JUDGED_PATCHES = 400, 5000
 
 
@@ -67,12 +70,27 @@ class NeuralCRF(Model):
         progress: bool,
         n_jobs: int | None,
     ) -> Self:
+        self.fit_and_hold_out(scenes, counts, revisit, progress, n_jobs)
+        return self
+
+    def fit_and_hold_out(
+        self,
+        scenes: Sequence[Scene],
+        counts: Sequence[Array],
+        revisit: Revisit,
+        progress: bool,
+        n_jobs: int | None,
+    ) -> list[Array]:
+        """Returns each scene's probabilities from networks that have not seen it."""
         with one_blas_thread():
             held_out = self._fit_patches(scenes, counts, progress, n_jobs)
             if self.pixels:
                 sample = partial(self.pixels.sample, n_images=len(scenes))
-                self.pixels.fit(revisit(sample, held_out), n_jobs)
-        return self
+                self.held_out_ = self.pixels.fit(revisit(sample, held_out), n_jobs).held_out_
+            else:
+                pixels = np.concatenate(counts)[:, :-1]
+                self.held_out_ = opinions.confusion(np.concatenate(held_out), pixels)
+        return held_out
 
     def predict_proba(self, scenes: Sequence[Scene]) -> list[Array]:
         check_fitted(self, "sharpness_")
@@ -82,6 +100,12 @@ class NeuralCRF(Model):
         if self.pixels is None:
             return None
         return self.pixels(picture, patches, self.predict_proba([scene])[0])
+
+    def at_pixels(self, picture: Picture, patches: Patches, probabilities: Array) -> Array:
+        """Shaped (height, width, classes), from those of the patches."""
+        if self.pixels is None:
+            return patches.paint(probabilities.astype(np.float32))
+        return self.pixels(picture, patches, probabilities)
 
     @property
     def n_features(self) -> int:
@@ -96,7 +120,7 @@ class NeuralCRF(Model):
         shares = (pixels / np.maximum(totals, 1)[:, None]).astype(np.float32)
         starts = np.cumsum(sizes)[:-1]
         labels = np.split(np.where(totals > 0, pixels.argmax(axis=1), -1), starts)
-        fold_of = np.repeat(opinions.fold_numbers(labels, self.n_folds), sizes)
+        fold_of = opinions.fold_numbers(labels, map(_blocks, scenes, labels), self.n_folds)
         lessons = self._lessons(scenes, shares)
         logits = self._fit_networks(lessons, pixels, fold_of, scenes, progress, n_jobs)
 
@@ -191,6 +215,20 @@ class NeuralCRF(Model):
             network.outer_bias -= np.log(emphasis).astype(np.float32)
         self.network_, self.reaches_ = Network.mean(networks), sorted(used)
         return opinions.held_out(networks, lessons, fold_of, len(scenes))
+
+
+def _blocks(scene: Scene, labels: Array) -> Array:
+    """Each patch's stroke, if there are many strokes; otherwise its square in a coarse grid."""
+    is_labelled, n = labels >= 0, len(labels)
+    if 2 * np.count_nonzero(is_labelled) < n:
+        edges = scene.links.edges[is_labelled[scene.links.edges].all(axis=1)]
+        links = coo_array((np.ones(len(edges)), tuple(edges.T)), (n, n))
+        strokes: Array = (1 + connected_components(links, directed=False)[1]) * is_labelled
+        if len(np.unique(strokes)) > 2 * len(np.unique(labels)):
+            return strokes
+    cells = (scene.centres - scene.centres.min(axis=0)) / (np.ptp(scene.centres, axis=0) + 1)
+    blocks: Array = (_N_BLOCKS * cells).astype(int) @ [_N_BLOCKS, 1]
+    return blocks
 
 
 def _reaches(scene: Scene) -> Array:

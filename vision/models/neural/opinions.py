@@ -1,5 +1,6 @@
 """Held-out opinions of networks, and the weights with which opinions are believed."""
 
+from collections.abc import Iterable
 from functools import partial, reduce
 
 import numpy as np
@@ -10,17 +11,23 @@ from vision.jobs import Title, for_each
 from vision.models.neural.network import Lessons, Network, Schedule, softmax
 from vision.models.training import folds
 
-_FEWEST_IMAGES = 6
+_FEWEST_IMAGES, _FEWEST_WHOLE = 6, 3
 _MOST_MIXED_VALUES = 600_000
 _PULL = 3e-3  # of the weights towards where they start, for when the data cannot tell
 
 
-def fold_numbers(labels: list[Array], n_folds: int) -> Array:
-    """Each image's fold; all are in one if fewer than two have labels."""
+def fold_numbers(labels: list[Array], blocks: Iterable[Array], n_folds: int) -> Array:
+    """Each row's fold. Images are held out whole or, if few have labels, by their `blocks`."""
+    group_of = np.repeat(np.arange(len(labels)), list(map(len, labels)))
+    if sum(own.max(initial=-1) >= 0 for own in labels) < _FEWEST_WHOLE:
+        places, every = np.concatenate([*blocks]), np.concatenate(labels)
+        group_of = np.unique(group_of * (places.max() + 1) + places, return_inverse=True)[1]
+        labels = [every[group_of == k] for k in range(group_of.max() + 1)]
     numbers = np.zeros(len(labels), int)
     for k, (_, own) in enumerate(folds(labels, n_folds)):
         numbers[own] = k
-    return numbers
+    found: Array = numbers[group_of]
+    return found
 
 
 def cross_trained(
@@ -95,6 +102,18 @@ def best_mixture(
 def logs(probabilities: Array, floor: float = 1e-6) -> Array:
     found: Array = np.log(probabilities + np.float32(floor))
     return found
+
+
+def highest(rows: Array) -> Array:
+    """Of each row; NumPy's own `max` is slow along a short axis."""
+    found: Array = reduce(np.maximum, rows.T)
+    return found
+
+
+def confusion(probabilities: Array, counts: Array) -> Array:
+    """Pixels by true and likeliest class. `counts` has each row's pixels by class."""
+    chosen, n = probabilities.argmax(axis=1), counts.shape[1]
+    return np.rint([np.bincount(chosen, own, n) for own in counts.T]).astype(np.int64)
 
 
 def merit(probabilities: Array, counts: Array) -> float:

@@ -12,17 +12,15 @@ from vision.descriptors import coding
 from vision.descriptors.local import pixel_features
 from vision.models.neural import opinions
 from vision.models.neural.network import Lessons, Network, Schedule
-from vision.models.training import centred
+from vision.models.training import centred, sampled
 from vision.part import Part, check_count, check_fitted
 from vision.patches import Patches
 from vision.picture import Picture
 from vision.refinement.averages import NearAverage, padded
 
-N_FOLDS = 3
+N_FOLDS, N_BANDS = 3, 6
 CLEAR_GAIN = 0.98  # the networks must bring the held-out loss below this share
-BALANCE = 0.5  # a class is sampled in proportion to its pixels to the power 1 - BALANCE
 LEANINGS = (0, 0.1, 0.2, 0.3, 0.4)
-FEWEST_SAMPLED = 20  # of a class in an image
 DOUBT = 3  # images; what is tuned on only a few is too sure of new ones, even if held out
 FLOOR = 1e-4
 _MOST_FROM_AN_IMAGE = 30_000
@@ -57,14 +55,9 @@ class PixelModel(Part):
         self, picture: Picture, patches: Patches, held_out: Array, mask: Array, n_images: int
     ) -> Pixels:
         """From one of `n_images` images, with probabilities from a model that has not seen it."""
-        rng, flat = np.random.default_rng(0), mask.ravel()
-        sizes = np.bincount(flat[flat >= 0], minlength=held_out.shape[1])
-        roots = sizes ** (1 - BALANCE)
-        wanted = min(self.n_pixels / n_images, _MOST_FROM_AN_IMAGE) * roots / max(roots.sum(), 1)
-        rates = np.append(np.minimum((wanted + FEWEST_SAMPLED) / np.maximum(sizes, 1), 1), 0)
-        rows = np.flatnonzero(rng.random(flat.size) < rates[flat])
+        rows, weights = sampled(mask, min(self.n_pixels / n_images, _MOST_FROM_AN_IMAGE))
         spread = _spread(picture, patches, held_out)[:, rows]
-        return Pixels(_planes(picture)[:, rows].T, spread, flat[rows], 1 / rates[flat[rows]])
+        return Pixels(_planes(picture)[:, rows].T, spread, mask.take(rows), weights)
 
     def fit(self, samples: Sequence[Pixels], n_jobs: int | None = None) -> Self:
         features, labels, weights = (
@@ -77,8 +70,8 @@ class PixelModel(Part):
         self.network_: Network | None = None
         plainly = opinions.mixed(views, self.trust_)
 
-        numbers = opinions.fold_numbers([own.labels for own in samples], N_FOLDS)
-        fold_of = np.repeat(numbers, [len(own.labels) for own in samples])
+        bands = [np.arange(n) * N_BANDS // max(n, 1) for n in (len(own.labels) for own in samples)]
+        fold_of = opinions.fold_numbers([own.labels for own in samples], bands, N_FOLDS)
         standard = np.ascontiguousarray(_inputs(features, spread))
         mean, spreads = centred(standard)
         scale = (1 / (spreads + 1e-3)).astype(np.float32)
@@ -100,6 +93,7 @@ class PixelModel(Part):
 
         found, counts = opinions.mixed(views, self.trust_), shares * weights[:, None]
         best = max(LEANINGS, key=lambda by: opinions.merit(found * frequencies**-by, counts))
+        self.held_out_ = opinions.confusion(found * frequencies**-best, counts)
         sureness = len(samples) / (len(samples) + DOUBT)
         self.trust_ *= sureness
         self.leaning_ = (-sureness * best * np.log(frequencies)).astype(np.float32)

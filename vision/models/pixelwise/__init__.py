@@ -1,0 +1,1 @@
+"""Models that label single pixels without patches."""

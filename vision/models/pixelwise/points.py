@@ -1,0 +1,170 @@
+"""A perceptron on each pixel's filters. It learns from the labelled pixels alone, and quickly."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vision._types import Array
+from vision.descriptors import coding
+from vision.models.neural import opinions
+from vision.models.neural.network import Lessons, Network, Schedule, softmax
+from vision.part import Part
+from vision.patches.planes import blurred
+from vision.sheets import variances
+
+N_HIDDEN = 32
+CLEAR_GAIN, SLIGHT = 0.65, 0.01  # a wider view must bring the error this far below this share
+PULL = 0.7  # of the unlabelled pixels towards the commonest class, beside the others' share
+SMOOTHING, LEVEL_SMOOTHING = 1.2, 0.5  # pixels
+FAINTEST = 0.1  # the least weight of a channel
+_N_AVERAGED = 8
+_FEWEST_ROWS = 12_000  # with noise of their own
+
+
+class View(NamedTuple):
+    """The coarsest scale seen, each scale's weight beside the last, and the noise in training."""
+
+    coarsest: int
+    fading: float
+    noise: float
+
+
+# Strokes keep to the middle of things, so a wide view learns that all near a thin class is of it.
+LEVEL, SPECTRUM, FADED = View(-1, 1, 0.1), View(-1, 1, 0.2), View(3, 0.6, 0.3)
+NEAR, WIDE, SHARP = View(3, 1, 0.5), View(5, 0.7, 0.4), View(5, 1, 0.1)
+
+
+class Points(NamedTuple):
+    """Labelled pixels, each of which stands for `weights`; and the features of any `others`."""
+
+    features: Array
+    labels: Array
+    weights: Array
+    folds: Array
+    others: Array
+
+    @property
+    def shares(self) -> Array:
+        found: Array = np.eye(self.labels.max() + 1, dtype=np.float32)[self.labels]
+        return found
+
+    def balanced(self, power: float = 1) -> Array:
+        """Weights that add up to 1, under which the classes are alike if `power` is 1."""
+        found: Array = self.weights / np.bincount(self.labels, self.weights)[self.labels] ** power
+        return found / float(found.sum())
+
+    def error(self, logits: Array) -> float:
+        """The mean over the classes of the share that is missed."""
+        return float(self.balanced() @ (logits.argmax(axis=1) != self.labels))
+
+
+@dataclass(eq=False)
+class PointNetwork(Part):
+    """Its probabilities are blurred by `smoothing` pixels."""
+
+    network: Network
+    smoothing: float
+
+    def logits(self, planes: Array, shape: tuple[int, ...]) -> Array:
+        """Shaped (*shape, classes), from features shaped (features, pixels)."""
+        if self.smoothing:
+            return opinions.logs(self.probabilities(planes, shape))
+        return self._rows(planes).reshape(*shape, -1)
+
+    def probabilities(self, planes: Array, shape: tuple[int, ...]) -> Array:
+        shares = np.ascontiguousarray(softmax(self._rows(planes)).T).reshape(-1, *shape)
+        return np.dstack([blurred(own, self.smoothing) for own in shares])
+
+    def _rows(self, planes: Array) -> Array:
+        runs = coding.runs(planes.shape[1], N_HIDDEN)
+        return np.concatenate([self.network(planes[:, run].T) for run in runs])
+
+
+def best_view(points: Points, scales: Array, strokes: Array) -> tuple[View, Array]:
+    """The narrowest that no wider one clearly beats, and its held-out logits.
+
+    The levels alone are taken only if they are of many bands, or leave nothing to gain.
+    """
+    best, lowest = (NEAR, np.empty(0)), np.inf
+    for view in (SPECTRUM, FADED, SHARP) if has_bands(scales) else (LEVEL, NEAR, WIDE, SHARP):
+        if (error := points.error(logits := held_out(points, scales, view, strokes))) < SLIGHT:
+            return view, logits
+        if view != LEVEL and error < CLEAR_GAIN * lowest - SLIGHT:
+            best, lowest = (view, logits), error
+    return best
+
+
+def held_out(points: Points, scales: Array, view: View, strokes: Array) -> Array:
+    """Each point's logits from a network that has not seen its fold.
+
+    A few in a row of one stroke are averaged, as the labels of a whole image are smoothed.
+    """
+    folds = range(points.folds.max() + 1)
+    networks = [trained(points, scales, view, points.folds != k) for k in folds]
+    lessons = Lessons(points.features, points.shares, scales)
+    found = softmax(opinions.held_out(networks, lessons, points.folds, 1))
+    ranks = np.argsort(np.argsort(strokes, kind="stable"))
+    runs = ranks // _N_AVERAGED + strokes
+    sums = coding.one_hot(runs, runs.max() + 1) @ found
+    return opinions.logs(sums[runs] / np.bincount(runs)[runs, None].astype(np.float32))
+
+
+def point_network(points: Points, scales: Array, view: View, from_masks: bool) -> PointNetwork:
+    """Strokes do not show where a class ends. What resembles none goes to the commonest class."""
+    is_used = np.ones(len(points.labels), bool)
+    network = trained(points, scales, view, is_used, from_masks)
+    if from_masks:
+        return PointNetwork(network, 0)
+    if view.coarsest >= 0:
+        areas = softmax(network(points.others)).mean(axis=0)
+        network = trained(points, scales, view, is_used, areas=areas)
+    return PointNetwork(network, LEVEL_SMOOTHING if view == LEVEL else SMOOTHING)
+
+
+def trained(
+    points: Points,
+    scales: Array,
+    view: View,
+    is_used: Array,
+    from_masks: bool = False,
+    areas: Array | None = None,
+) -> Network:
+    """Masks say how common each class is; strokes make them alike, but for estimated `areas`."""
+    rng, is_seen = np.random.default_rng(0), scales <= view.coarsest
+    is_used, balance = is_used if is_used.any() else ~is_used, 0.5 if from_masks else 1
+    copies = np.tile(np.flatnonzero(is_used), -(-_FEWEST_ROWS // np.count_nonzero(is_used)))
+    features, shares = points.features[:, is_seen][copies], points.shares[copies]
+    chances, others = points.balanced(balance)[copies], points.others[:, is_seen]
+    if areas is not None:
+        pull = PULL * (2 / len(areas)) ** 2 * (1 - areas.max()) * chances.sum() / len(others)
+        commonest = np.eye(len(areas), dtype=np.float32)[np.full(len(others), areas.argmax())]
+        features, shares = np.vstack([features, others]), np.vstack([shares, commonest])
+        chances = np.append(chances, np.full(len(others), pull))
+    mean = others.mean(axis=0)
+    heeded = view.fading ** scales.clip(0) * _relevance(points, scales, is_used)
+    scale = (heeded[is_seen] / (others.std(axis=0) + 1e-4)).astype(np.float32)
+    noise = rng.random(features.shape, np.float32) - np.float32(0.5)
+    features = (features - mean) * scale + noise * np.float32(view.noise * 12**0.5)
+    n_steps = int(np.clip((len(points.labels) * shares.shape[1]) ** 0.5, 80, 400))
+    lessons = Lessons(features, shares, np.zeros(len(mean), int))
+    network = Network.trained(lessons, Schedule(N_HIDDEN, n_steps, 0.02), chances, 0)
+    if from_masks:
+        network.outer_bias += balance * np.log(np.bincount(points.labels, points.weights) + 1)
+    return network.standardising(mean, scale).widened(is_seen)
+
+
+def has_bands(scales: Array) -> bool:
+    return int(np.count_nonzero(scales < 0)) > 3
+
+
+def _relevance(points: Points, scales: Array, is_used: Array) -> Array:
+    """Each feature's weight. Most principal channels of many bands are noise, to be memorised."""
+    if not has_bands(scales):
+        return np.ones(len(scales))
+    channels, fine = np.cumsum(scales < 0) - 1, points.features[:, scales <= 0][is_used]
+    between, within = variances(fine, points.labels[is_used], points.weights[is_used])
+    best = np.zeros(channels[-1] + 1)
+    np.maximum.at(best, channels[scales <= 0], between / (between + within + 1e-12))
+    weights: Array = np.sqrt(best / max(best.max(), 1e-12)).clip(FAINTEST)[channels]
+    return weights

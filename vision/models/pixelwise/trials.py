@@ -1,0 +1,156 @@
+"""Training the pixel networks, and what they say of labels that they have not seen."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from vision._types import Array
+from vision.jobs import Title, for_each
+from vision.models.pixelwise import points
+from vision.models.pixelwise.descent import Descent
+from vision.models.pixelwise.filters import Filters
+from vision.models.pixelwise.points import PointNetwork, Points
+from vision.models.pixelwise.unet import UNet
+from vision.models.training import sampled
+from vision.sheets import (
+    Sheet,
+    are_masks,
+    are_thin,
+    block_folds,
+    stroke_folds,
+    stroke_numbers,
+    surroundings,
+    typical_weights,
+)
+
+TRIAL = 0.7  # the share of a U-Net's steps before it is judged, and sees the held-out blocks
+STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 0.55, 40, 1200  # the side of all labels as one square
+FLAWLESS = 0.03  # of mean IoU; a perceptron that lacks less needs no U-Net
+LEAST_OF_MASKS, LEAST_OF_STROKES = 0.08, 0.25  # and one that lacks less than these, no patches
+_N_POINTS, _N_STROKE_POINTS, _N_OTHERS = 150_000, 20_000, 8000
+
+PixelNetwork = PointNetwork | UNet
+
+
+class Trial(NamedTuple):
+    """Each network's logits at the `places` of the sheets, whose classes are in `points`.
+
+    It had not seen those that `is_judged` marks when it gave `held_out`.
+    """
+
+    places: list[Array]
+    points: Points
+    is_judged: Array
+    from_masks: bool
+    networks: list[PixelNetwork]
+    held_out: list[Array]
+    final: list[Array]
+    emphasis: Array  # the points' weights, less for strokes that are not typical
+
+    def confusion(self, logits: Array) -> Array:
+        """Of the judged pixels, given logits for all."""
+        own, n = self.is_judged, logits.shape[1]
+        cells = n * self.points.labels[own] + logits[own].argmax(axis=1)
+        counts = np.bincount(cells, self.points.weights[own], n * n)
+        return np.rint(counts).astype(np.int64).reshape(n, n)
+
+    @property
+    def error(self) -> float:
+        return min(_shortfall(self.confusion(own)) for own in self.held_out)
+
+    def needs_patches(self, sheets: Sequence[Sheet]) -> bool:
+        """Not if there is little left to gain, or if the classes are thinner than patches."""
+        if self.error <= (LEAST_OF_MASKS if self.from_masks else LEAST_OF_STROKES):
+            return False
+        images = [sheet.pixels for sheet in sheets]
+        own, around = (_at(each, self.places) for each in (images, map(surroundings, images)))
+        return not are_thin(own, around, self.points.labels, self.emphasis)
+
+
+def logits_of(networks: Sequence[PixelNetwork], filters: Filters, pixels: Array) -> list[Array]:
+    """For each network, shaped (height, width, classes)."""
+    planes = filters(pixels)
+    return [own.logits(planes, pixels.shape[:2]) for own in networks]
+
+
+def quick_trial(sheets: Sequence[Sheet], filters: Filters, n_jobs: int | None) -> Trial:
+    """Of a perceptron."""
+    masks, scales = [own.mask for own in sheets], filters.scales
+    from_masks = are_masks(masks)
+    count = (_N_POINTS if from_masks else _N_STROKE_POINTS) / len(masks)
+    places, weights = map(list, zip(*(sampled(mask, count) for mask in masks), strict=True))
+    describe = partial(_described, filters, -(-_N_OTHERS // len(sheets)))
+    features, others = zip(*for_each(describe, sheets, places, n_jobs=n_jobs), strict=True)
+    labels, rows = _at(masks, places).astype(np.intp), np.vstack(features)
+    strokes = None if from_masks else stroke_numbers(masks, places)
+    folds = _at(block_folds(masks), places) if strokes is None else stroke_folds(strokes, labels)
+    found = Points(rows, labels, np.concatenate(weights), folds, np.vstack(others))
+    if strokes is not None:
+        typical = found._replace(weights=typical_weights(rows[:, scales <= 1], labels, strokes))
+        view, logits = points.best_view(typical, scales, strokes)
+        network = points.point_network(typical, scales, view, False)
+        return Trial(
+            places, found, labels >= 0, False, [network], [logits], [logits], typical.weights
+        )
+    is_judged = (folds == 0) & np.isin(labels, labels[folds > 0])
+    is_judged |= not is_judged.any()
+    for view in points.LEVEL, points.SHARP:
+        logits = points.trained(found, scales, view, ~is_judged, from_masks=True)(found.features)
+        trial = Trial(places, found, is_judged, True, [], [logits], [], found.weights)
+        if trial.error <= FLAWLESS:
+            break
+    network = points.point_network(found, scales, view, True)
+    return trial._replace(networks=[network], final=[network.network(found.features)])
+
+
+def with_unet(
+    quick: Trial,
+    sheets: Sequence[Sheet],
+    filters: Filters,
+    n_steps: int | None,
+    exposure: float,
+    n_jobs: int | None,
+    title: Title,
+) -> Trial:
+    """Only masks can teach one, and only if some can be held out and the perceptron errs."""
+    if not quick.from_masks or quick.is_judged.all() or quick.error <= FLAWLESS:
+        return quick
+    areas = np.bincount(quick.points.labels, quick.points.weights) + 1
+    n_steps = n_steps or int(np.clip(STEPS_PER_SIDE * areas.sum() ** 0.5, FEWEST_STEPS, MOST_STEPS))
+    descent = Descent(filters, quick.points.others, areas / areas.sum(), n_steps, exposure)
+    seen = [
+        sheet._replace(mask=np.where(folds == 0, np.int16(-1), sheet.mask))
+        for sheet, folds in zip(sheets, block_folds([own.mask for own in sheets]), strict=True)
+    ]
+    networks = [descent.until(TRIAL, seen, n_jobs, title), descent.until(1, sheets, n_jobs, title)]
+    ask = partial(_logits_at, networks, filters)
+    held_out, final = np.concatenate(list(for_each(ask, sheets, quick.places, n_jobs=n_jobs)), 1)
+    return quick._replace(
+        networks=[*quick.networks, networks[1]],
+        held_out=[*quick.held_out, held_out],
+        final=[*quick.final, final],
+    )
+
+
+def _shortfall(confusion: Array) -> float:
+    """One less the mean IoU of the classes that truly occur."""
+    right, true = confusion.diagonal(), confusion.sum(axis=1)
+    return 1 - float(np.mean(right[true > 0] / (true + confusion.sum(axis=0) - right)[true > 0]))
+
+
+def _described(filters: Filters, n_others: int, sheet: Sheet, places: Array) -> tuple[Array, Array]:
+    planes = filters(sheet.pixels)
+    others = np.random.default_rng(0).integers(sheet.mask.size, size=n_others)
+    return planes.take(places, axis=1).T, planes.take(others, axis=1).T
+
+
+def _logits_at(networks: list[UNet], filters: Filters, sheet: Sheet, places: Array) -> Array:
+    return np.array([_at([own], [places]) for own in logits_of(networks, filters, sheet.pixels)])
+
+
+def _at(maps: Iterable[Array], places: Sequence[Array]) -> Array:
+    """The values at some flat indices of each map, one after the other."""
+    pairs = zip(maps, places, strict=True)
+    return np.concatenate([own[np.unravel_index(at, own.shape[:2])] for own, at in pairs])
