@@ -1,6 +1,5 @@
 """Which images are the slices of a volume, and labelling those together, a slab at a time."""
 
-import gc
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -157,8 +156,6 @@ def _slabs(
         n_spent = kept.stop - REACH
         del held[:n_spent], drifts[:n_spent], alone
         first += n_spent
-        if depth * height * width * n_classes > SLAB_VALUES / 16:
-            gc.collect()  # joblib's reference cycles would hold several large slabs
 
 
 def _alone(found: Labelling) -> Slice:
