@@ -7,6 +7,7 @@ from typing import Any
 from vision._image_files.reading import name_of_slice, read_header
 from vision._pipeline.pairs import Pair, training_pairs
 from vision.datasets import Images, Legend, load_dataset
+from vision.datasets.finding import find_images, stem_of
 from vision.datasets.values import is_colour
 from vision.errors import VisionError
 from vision.jobs import Item
@@ -26,8 +27,12 @@ def earlier_strokes(
         return [*pairs], pairs[0].legend
     if not isinstance(images, Images):
         raise VisionError("a folder of strokes needs image files; for arrays, pass arrays")
-    if spec is None:
-        spec = saved if (saved := Path(strokes, LEGEND_FILE)).is_file() else known
+    if (saved := Path(strokes, LEGEND_FILE)).is_file():
+        spec = saved if spec is None else spec
+        # The page names its files after their images, and these may be other images.
+        if {*map(stem_of, find_images(strokes))}.isdisjoint(map(stem_of, images.paths)):
+            return [None] * len(items), Legend.of(spec)
+    spec = known if spec is None else spec
     files = list(dict.fromkeys(Path(os.path.abspath(path)) for path in images.paths))
     top = _top_of(files)
     found = load_dataset(top or files, strokes=strokes, legend=spec, subset=top and files)

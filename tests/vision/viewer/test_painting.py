@@ -187,3 +187,5 @@ def test_images_of_one_name_keep_their_folders_and_a_turned_one_its_strokes(watc
     assert save(page)[1:] == ["strokes/b/x.png"] and saved("cases")[0][10, 80] == 0
     html = vision.view(None, vision.datasets.Images.of("cases"), strokes="strokes").html
     assert html.count('"strokesChecksum"') == 1 and html.index('"b/x"') < html.index('"strokesCh')
+    html = vision.view(None, vision.datasets.Images.of("images"), strokes="strokes").html
+    assert '"strokesChecksum"' not in html and '"name": "object"' in html  # which are yet to paint
