@@ -1,6 +1,7 @@
 """What the PyTorch layers share: conversions, and how they meet `torch.compile`."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -36,8 +37,14 @@ def as_numpy(values: Any) -> Any:
 
 def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Runs outside `torch.compile`, without the seconds that it takes to import the compiler."""
-    hidden: Callable[_P, _R] = torch._disable_dynamo(function)
-    return hidden
+    hidden: Callable[_P, _R] = torch._disable_dynamo(function)  # which imports it when called
+
+    @functools.wraps(function)
+    def run(*arguments: _P.args, **options: _P.kwargs) -> _R:
+        may_compile = torch.compiler.is_compiling() or "torch._dynamo" in sys.modules
+        return (hidden if may_compile else function)(*arguments, **options)
+
+    return run
 
 
 def require(condition: Any, message: str, error: type[Exception] = FactorGraphError) -> None:

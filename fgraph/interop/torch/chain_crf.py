@@ -152,10 +152,9 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         ends = torch.stack([start, end])[:, None].expand(2, len(mask), -1)
         places = rows.expand(2, -1), torch.stack([0 * last, last])
         unaries = emissions.to(dtype).index_put(places, ends, accumulate=True)
-        are_sound = ((unaries.detach().amax(2) < math.inf) | ~mask).all() & (
-            transitions < math.inf
-        ).all()
-        require(are_sound, "emissions and transitions must be below +inf and not NaN")
+        peaks = unaries.detach().amax(2).masked_fill(~mask, 0)
+        for scores in (peaks, transitions):
+            require(scores < math.inf, "emissions and transitions must be below +inf and not NaN")
         return unaries, transitions, mask
 
     def _scores(self, unaries: Tensor, transitions: Tensor, mask: Tensor, tags: Tensor) -> Tensor:

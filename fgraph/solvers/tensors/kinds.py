@@ -4,11 +4,9 @@ Both are shaped (states of all slots, nodes, rows), and each slot's cavities pea
 not normalised, so its total with its own cavity is the node's term of log Z.
 """
 
-import functools
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.checkpoint import checkpoint
 
@@ -200,30 +198,10 @@ class Counter(Rule):
         if count % 2:
             none = padded(torch.zeros_like(leaves[:1, :1]), 0, width - 1)
             leaves = torch.cat([leaves, none], 1)
-        most = len(self.values) if self.kind.code == Code.COUNT else 2
-        result, pairs = _tallies(int(self.kind.code), width, most, leaves.device)
+        result, pairs = self.block.tallies[width]
         first, second = leaves.chunk(2, 1)
         joint = padded((first[:, None] + second).flatten(0, 1), 0, 1)
         down, up = self._tree(total(joint[pairs], 1, self.maximise), root)
         down = padded(down, 0, 1)[result]
         halves = [total(down + other, 1, self.maximise) for other in (second, first)]
         return torch.cat(halves, 1)[:, :count], up
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _tallies(code: int, width: int, most: int, device: Any) -> tuple[Tensor, Tensor]:
-    return _listed_tallies(code, width, most, device)
-
-
-@functools.lru_cache(256)
-def _listed_tallies(code: int, width: int, most: int, device: Any) -> tuple[Tensor, Tensor]:
-    """The tally that each two make, and the pairs that make each; -1 stands for none."""
-    a, b = np.indices((width, width))
-    result = a + b if code == Code.COUNT else a ^ b if code == Code.PARITY else a | b
-    result[result >= most] = -1
-    lists = [np.flatnonzero(result == tally) for tally in range(result.max() + 1)]
-    pairs = np.full((len(lists), max(map(len, lists))), -1)
-    for row, own in zip(pairs, lists, strict=True):
-        row[: len(own)] = own
-    with torch.inference_mode(False):
-        return torch.tensor(result, device=device), torch.tensor(pairs, device=device)

@@ -97,6 +97,7 @@ class Block(NamedTuple):
     states: Tensor  # of each of those messages' entries, flat
     parts: Tensor  # of a union, for each factor; None for another graph
     entries: Tensor  # of `Sparse`: each slot's state in each configuration, among a node's states
+    tallies: dict[int, tuple[Tensor, ...]]  # of the other logical kinds: see `_tallies`
 
 
 class Wiring:
@@ -162,10 +163,12 @@ class Wiring:
                 sources.append(source._replace(nodes=nodes, axes=order))
         states = _by_state(structure.state_start[structure.scopes_of(leads)], shape)
         parts = self._parts(structure, leads, 1)
-        entries = None
+        entries, tallies = None, {}
         if kind.code == Code.SPARSE:
             entries = self.index((kind.configurations + np.cumsum([0, *shape[:-1]])).T)
-        return Block(kind, shape, len(leads), sources, self.index(states), parts, entries)
+        elif kind.code in LOGICAL:
+            tallies = {len(own[0]): tuple(map(self.index, own)) for own in _tallies(kind, shape)}
+        return Block(kind, shape, len(leads), sources, self.index(states), parts, entries, tallies)
 
     def _source(self, structure: Structure, places: Values, factors: Array) -> Source:
         kind, shape = structure.kind_of(factors[0]), structure.table_shape(factors[:1])
@@ -186,6 +189,21 @@ def _by_state(starts: Array, shape: tuple[int, ...]) -> Array:
     within = np.arange(len(slots)) - np.cumsum([0, *shape])[slots]
     places: Array = (starts.T[slots] + within[:, None]).ravel()
     return places
+
+
+def _tallies(kind: Kind, shape: tuple[int, ...]) -> Iterator[tuple[Array, Array]]:
+    """For each level of a `Counter`'s tree, the tally that each two tallies make, and the pairs
+    that make each; -1 stands for none."""
+    width, most = 2, kind.cap if kind.code == Code.COUNT else 2
+    for _ in range((len(shape) - 1).bit_length()):
+        a, b = np.indices((width, width))
+        result = a + b if kind.code == Code.COUNT else a ^ b if kind.code == Code.PARITY else a | b
+        result[result >= most] = -1
+        lists = [np.flatnonzero(result == tally) for tally in range(result.max() + 1)]
+        pairs, width = np.full((len(lists), max(map(len, lists))), -1), len(lists)
+        for row, own in zip(pairs, lists, strict=True):
+            row[: len(own)] = own
+        yield result, pairs
 
 
 def _split_groups(structure: Structure, places: Values) -> Iterator[Array]:
