@@ -9,11 +9,11 @@ from fgraph._native.plans import CompiledLayout
 from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.graph.tables import all_of
-from fgraph.solvers.base import NO_STATE, Answer, Query, Solver, State, check_stopping_rule
+from fgraph.solvers.base import NO_STATE, Answer, Query, Solver, check_stopping_rule
 from fgraph.solvers.budget import sweep_seconds_of
 from fgraph.solvers.passing.compiled import layout_of
 from fgraph.solvers.passing.constraints import affordable_sweeps, has_exact_messages
-from fgraph.solvers.passing.messages import Messages
+from fgraph.solvers.passing.messages import LazyMessages, Messages
 from fgraph.solvers.passing.noisy_or import search_seconds, with_long_noisy_ors_searched
 from fgraph.solvers.passing.propagation import UNLIMITED, Settings, propagate, unconverged_rows
 from fgraph.solvers.passing.schedules import (
@@ -166,7 +166,7 @@ def unsettled(answer: Answer, residual: Array, settings: Settings) -> str | None
     )
 
 
-class Unkept(State):
+class Unkept(LazyMessages):
     """Stands for the messages of a batch, and solves it again if they are needed after all."""
 
     def __init__(self, solver: BP, query: Query) -> None:
@@ -178,14 +178,6 @@ class Unkept(State):
         self.query.model.structure.cache[_WERE_MISSED] = True
         state: Messages = self.solver.pass_messages(self.query, True).state.warm_start("messages")
         return state
-
-    def warm_start(self, form: str) -> Messages | None:
-        return self.messages if form == "messages" else None
-
-    def factor_marginals(
-        self, factors: Array, shape: tuple[int, ...], weights: Array | None
-    ) -> Array:
-        return self.messages.factor_marginals(factors, shape, weights)
 
 
 def default_sweeps(query: Query, layout: CompiledLayout, other_seconds: float = 0) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -149,3 +150,19 @@ class Messages(State):
             tables: Array = np.exp(logs - logs.max(axis=2, keepdims=True))
         tables /= tables.sum(axis=2, keepdims=True)
         return tables
+
+
+class LazyMessages(State):
+    """A state that makes its `messages` only when they are needed."""
+
+    @cached_property
+    def messages(self) -> Messages:
+        raise NotImplementedError
+
+    def warm_start(self, form: str) -> Messages | None:
+        return self.messages if form == "messages" else None
+
+    def factor_marginals(
+        self, factors: Array, shape: tuple[int, ...], weights: Array | None
+    ) -> Array:
+        return self.messages.factor_marginals(factors, shape, weights)

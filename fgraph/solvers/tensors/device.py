@@ -15,7 +15,7 @@ from fgraph.results import Progress, Trace
 from fgraph.solvers.base import Answer, Query, Solver, State, Task
 from fgraph.solvers.passing.bp import BP, unsettled
 from fgraph.solvers.passing.compiled import layout_of
-from fgraph.solvers.passing.messages import Messages
+from fgraph.solvers.passing.messages import LazyMessages, Messages
 from fgraph.solvers.passing.schedules import is_forest
 from fgraph.solvers.search.feasibility import NONE_FOUND, needs_repair
 from fgraph.solvers.tensors import fused
@@ -206,7 +206,7 @@ def _resident(model: Model, device: Any, dtype: str, maximise: bool) -> tuple[Wi
     return found
 
 
-class DeviceMessages(State):
+class DeviceMessages(LazyMessages):
     """They stay on the device, until the marginals of factors or a run on the CPU need them."""
 
     values: Tensor
@@ -228,14 +228,6 @@ class DeviceMessages(State):
         found.messages[:, sweeps.wiring.core_places(self.model.structure)] = _on_host(values.T)
         found.beliefs[:], found.scaled[:] = _on_host(sweeps.levelled_beliefs(values).T), False
         return found
-
-    def warm_start(self, form: str) -> Messages | None:
-        return self.messages if form == "messages" else None
-
-    def factor_marginals(
-        self, factors: Array, shape: tuple[int, ...], weights: Array | None
-    ) -> Array:
-        return self.messages.factor_marginals(factors, shape, weights)
 
     def start_from(self, earlier: State) -> Tensor:
         """An earlier run's messages, or None. Their zeros may not hold now, so they go."""
