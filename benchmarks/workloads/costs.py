@@ -17,7 +17,7 @@ from numpy.random import default_rng
 
 import fgraph as fg
 from benchmarks.harness import Answer, Contender, Workload
-from benchmarks.workloads import contraction_costs
+from benchmarks.workloads import contraction_costs, counting_costs
 from benchmarks.workloads.constraints import knapsack, knapsack_graph
 from fgraph._native.constraints import Descent
 from fgraph._native.cuts import Moves
@@ -283,6 +283,7 @@ def branching(g, work, units):
 
 PROBES = {
     **contraction_costs.probes(grid, query_of),
+    **counting_costs.probes(query_of),
     "SECONDS_PER_BRANCHING_WORK": lambda: branching(scattered(200, 10), 10**8, None),
     "SECONDS_PER_BRANCHING_LINK": lambda: branching(grid(60, 2), 0, 6 * 60**2),
     "SECONDS_PER_BRANCHING_ENTRY": lambda: branching(grid(10, 50), 0, 180 * 50**2),
