@@ -21,7 +21,6 @@ from fgraph.learn.label_scaling import LabelScaling
 from fgraph.learn.labels import NodeLabels, checked_classes, labels_of_graphs
 from fgraph.learn.likelihood import checked_sample_weights
 from fgraph.learn.nodes import Labelled, compiled
-from fgraph.learn.offsets import Basis
 from fgraph.learn.optimise import Optimiser
 from fgraph.learn.samples import JoinedSamples, as_list
 from fgraph.learn.sparsity import Pairs
@@ -194,9 +193,7 @@ class CRF(Estimator):
         if not self.sparse:
             samples, is_used = samples.compacted()
             layout = layout._replace(n_features=samples.features.shape[1])
-        basis = Basis(layout.n_weights)
-        if not optimiser.l1:  # which applies to each weight as it is given
-            samples, basis = layout.sheared(samples, optimiser.l2, layout.n_weights)
+        samples, basis = layout.sheared(samples, optimiser.l2, layout.n_weights, optimiser.l1 > 0)
         data = data._replace(samples=samples)
         rules = Transitions.without(self.forbidden, classes, layout.n_states, layout.is_symmetric)
         if rules:

@@ -1,5 +1,6 @@
 """The likelihood of nodes' labels, which a `CRF` maximises."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from fgraph.learn.likelihood import LogLikelihood
 from fgraph.learn.linear import LinearModel
 from fgraph.learn.pairwise import Pairwise
 from fgraph.learn.samples import JoinedSamples
-from fgraph.learn.sparsity import Rows, kernel
+from fgraph.learn.sparsity import Pairs, Rows, aligned, kernel
 from fgraph.learn.terms import TYPICAL_VARIANCE, multiply, transposed_product
 from fgraph.learn.transitions import Transitions, at_ends, logs_of
-from fgraph.learn.workers import Objective, shard_ends
+from fgraph.learn.workers import Objective, even_ends
 
-_BLOCKS_PER_SHARD = 2  # of the smallest shard, so that a block's scores stay in the cache
+_BLOCK_BYTES = 2**20  # of features, scores and slopes, which then stay in the cache
 # A sparse model's feature gets a whole row of weights, zeros included, if it has this share of the
 # states, and if its pairs would otherwise be visited this many times the length of a row.
 _DENSE_SHARE, _DENSE_VISITS = 1 / 12, 3
@@ -65,8 +66,8 @@ class Labelled(NamedTuple):
 
 def compiled(layout: Pairwise, data: Labelled, loopy: str, rules: Transitions | None) -> Objective:
     if not layout.n_edge_features:
-        is_sparse = sparse.issparse(data.samples.features)
-        ends = shard_ends(layout.work(data.samples) * _BLOCKS_PER_SHARD * is_sparse)
+        n_bytes = 8 * (data.samples.features.size + 2 * data.allowed.size)
+        ends = even_ends(np.diff(data.samples.node_start), -(-n_bytes // _BLOCK_BYTES))
         blocks = [data.between(*span) for span in ends] if len(ends) > 1 else [data]
         covers = [block.cover(loopy) for block in blocks]
         if all(len(own.pairs) == len(own.node_of) - len(own.share) for own, _ in covers):
@@ -130,6 +131,8 @@ class OnTrees:
         covers: list[tuple[Cover, Array]],
         rules: Transitions | None,
     ) -> None:
+        if layout.pairs:
+            layout = layout._replace(pairs=Pairs(*(aligned(own, np.int32) for own in layout.pairs)))
         self._layout, self._table = layout, layout.table_indices()[0]
         self._offset = None if rules is None else logs_of(rules.pairs)
         has_row = _have_rows(layout, [block.samples.features for block in blocks])
@@ -145,7 +148,11 @@ class OnTrees:
                 places, states = np.nonzero(~possible)
                 block.ruled_out = nodes[places].astype(np.int32), states.astype(np.int32)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(copy.deepcopy(state))  # which aligns the arrays
+
     def __call__(self, theta: Array, threads: int | None = None) -> tuple[float, Array]:
+        theta = aligned(theta)
         k, pairs, native = self._layout.n_states, self._layout.pairs, kernel()
         rows, by_row = (native.zero_rows(len(self._row_weights), k) for _ in range(2))
         rows[:, :k] = np.append(theta, 0)[self._row_weights]

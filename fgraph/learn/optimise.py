@@ -94,7 +94,7 @@ class Optimiser:
     tol: float = 1e-10
     progress: bool | ProgressCallback = False
     patience: int = 0
-    l1: float = 0.0  # it needs the weights as they are given, and so no `basis`
+    l1: float = 0.0  # a `basis` may then change only the weights that have no prior
 
     def __post_init__(self) -> None:
         for name, strength in (("l1", self.l1), ("l2", self.l2)):

@@ -73,7 +73,7 @@ def _newton_step(
     if not history:
         vector: Array = guess(slope)
         return vector / max(float(np.sqrt(vector @ slope)), 1)
-    vector, shares = slope.copy(), list[float]()
+    vector, shares = slope.copy(), list[Any]()
     for step, change in reversed(history):
         shares.append(step @ vector)
         vector = daxpy(change, vector, a=-shares[-1])

@@ -83,18 +83,24 @@ class Pairwise(NamedTuple):
         return indices
 
     def sheared(
-        self, samples: JoinedSamples, l2: float, n_weights: int
+        self, samples: JoinedSamples, l2: float, n_weights: int, has_l1: bool = False
     ) -> tuple[JoinedSamples, Basis]:
-        """The samples without their features' large offsets, and what that does to the weights."""
+        """The samples without their features' large offsets, and what that does to the weights.
+
+        A shear changes its anchors' weights, so they must all exist, and have no L1 penalty.
+        """
         features, of_nodes = samples.features, list[Shear]()
         if not (self.pairs and is_binary(features)):
             features, of_nodes = sheared(features, l2, self.has_intercept)
-        if self.pairs and of_nodes:  # an anchor needs a weight for every state
-            sizes = np.append(np.diff(self.pairs.start), self.n_states)
-            if any((sizes[shear.anchors] < self.n_states).any() for shear in of_nodes):
-                features, of_nodes = samples.features, []
+        is_whole = np.diff(self.pairs.start) == self.n_states if self.pairs else True
+        can_anchor = np.append(np.full(self.n_features, not has_l1) & is_whole, True)
+        for i, shear in enumerate(of_nodes):
+            if not can_anchor[shear.anchors].all():
+                of_nodes = of_nodes[:i]
+                features = of_nodes[0].applied(samples.features) if i else samples.features
+                break
         shears, of_edges = [(shear, self.node_indices()) for shear in of_nodes], list[Shear]()
-        if self.n_edge_features:
+        if self.n_edge_features and not has_l1:
             of_edges = sheared(samples.table_features(samples.edge_features), l2)[1]
             tables = self.table_indices().reshape(1 + self.n_edge_features, -1)
             shears += [(shear, tables) for shear in of_edges]

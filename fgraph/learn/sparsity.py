@@ -16,6 +16,11 @@ def kernel() -> Any:
     return _native.hot("learning", "float64")
 
 
+def aligned(array: Array, dtype: Any = float) -> Array:
+    """As the kernel needs it. Dask may leave an array at any address."""
+    return np.require(array, dtype, ["C", "A"])
+
+
 class Rows(NamedTuple):
     """The features of some nodes, in compressed sparse rows."""
 
@@ -27,10 +32,8 @@ class Rows(NamedTuple):
     def of(cls, matrix: Any) -> "Rows":
         if max(matrix.nnz, matrix.shape[1]) > MAX_COUNT:
             raise TooLargeError(f"a sample has more than {MAX_COUNT:,} sparse features or values")
-        start, feature = (
-            np.ascontiguousarray(a, np.int32) for a in (matrix.indptr, matrix.indices)
-        )
-        return cls(start, feature, None if is_binary(matrix) else np.ascontiguousarray(matrix.data))
+        start, feature = (aligned(own, np.int32) for own in (matrix.indptr, matrix.indices))
+        return cls(start, feature, None if is_binary(matrix) else aligned(matrix.data))
 
     def kept(self, is_kept: Array) -> "Rows":
         """Only the entries with a true flag."""

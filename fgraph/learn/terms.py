@@ -1,6 +1,7 @@
 """Log-potentials that are linear in tied weights."""
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from fgraph.graph.tables import GivenTable, number_array
 _FLOAT = np.dtype(np.float64)
 TYPICAL_VARIANCE = 0.05  # of a table's indicator entries, all together
 _BLOCK, _SMALL_PRODUCT = 128, 10**6  # in rows, and in multiplications
+_VECTOR = 8
 
 
 class Term(NamedTuple):
@@ -85,10 +87,11 @@ def multiply(features: Array, weights: Array, out: Array) -> None:
         np.matmul(rows, weights, out=products)
 
 
-def transposed_product(features: Array, slopes: Array) -> Array:
+def transposed_product(features: Array, slopes: Array) -> Any:
     blocks = _in_blocks(features, slopes)
-    sums: Array = np.sum([(own.mT @ rows).sum(axis=0) for rows, own in blocks], axis=0).T
-    return sums
+    if slopes.shape[1] % _VECTOR == 0:  # BLAS is quicker if a result's rows fill its vectors
+        return reduce(np.add, [(rows.mT @ own).sum(axis=0) for rows, own in blocks])
+    return reduce(np.add, [(own.mT @ rows).sum(axis=0) for rows, own in blocks]).T
 
 
 def _in_blocks(features: Array, entries: Array) -> list[list[Array]]:

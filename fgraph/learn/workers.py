@@ -103,7 +103,12 @@ def shard_ends(work: Array, n_weights: int = 0) -> list[tuple[int, int]]:
     total = work.sum()
     count = max(total / max(_SHARD_WORK, 100 * n_weights), 1)
     count = 2 ** round(np.log2(count)) if count < 64 else int(count)  # to share out evenly
-    cuts = np.searchsorted(np.cumsum(work) - work / 2, total * np.arange(1, count) / count)
+    return even_ends(work, count)
+
+
+def even_ends(work: Array, count: int) -> list[tuple[int, int]]:
+    """At most `count` runs, or one."""
+    cuts = np.searchsorted(np.cumsum(work) - work / 2, work.sum() * np.arange(1, count) / count)
     ends = np.unique([0, *cuts, len(work)]).tolist()
     return list(itertools.pairwise(ends))
 

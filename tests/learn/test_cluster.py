@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fgraph.learn import CRF, HiddenCRF
+from fgraph.learn import CRF, HiddenCRF, Tagger
 from tests.support.learning import tagged_chains, tree_edges
 
 distributed = pytest.importorskip("distributed")
@@ -37,6 +37,9 @@ def test_a_cluster_finds_the_local_weights_even_if_a_worker_dies():
         assert_array_equal(
             *(HiddenCRF(**options).fit(*chains, client=c).weights_ for c in (None, client))
         )
+
+        text = [[["a"], ["b"], ["a", "c"]]] * 4, [["B-x", "I-x", "O"]] * 4
+        assert_array_equal(*(Tagger().fit(*text, client=c).crf_.weights_ for c in (None, client)))
 
         def kill_the_fullest_worker(progress):
             if progress.done == 3:

@@ -63,6 +63,20 @@ def test_if_every_pair_occurs_the_fit_is_the_dense_one(n_edge_features, options)
     assert_allclose(ours.predict_proba(samples)[1], dense.predict_proba(samples)[1], atol=2e-3)
 
 
+@pytest.mark.parametrize(
+    "options", [{"l2": 0, "sparse": True}, {"l1": 0.5, "fit_intercept": True}], ids=str
+)
+def test_a_timestamp_is_fitted_as_well_as_if_it_were_centred(options):
+    rng = np.random.default_rng(3)
+    times, words = Y + rng.normal(size=Y.shape), np.eye(3)[(Y + rng.integers(2, size=Y.shape)) % 3]
+    near, far = (
+        [(own, []) for own in np.dstack([np.ones(Y.shape), times + offset, words])]
+        for offset in (0, 1.7e9)
+    )
+    expected = CRF(**options, tol=1e-7).fit(near, Y).objective_
+    assert CRF(**options, tol=1e-7).fit(far, Y).objective_ == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_sparse_model_is_saved_edited_and_continued(tmp_path):
     crf = CRF(l1=0.5, sparse=True, warm_start=True).fit(X[:20], Y[:20])
     crf.save(tmp_path / "crf.npz")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fgraph as fg
-from fgraph.learn import CRF, nodes, workers
+from fgraph.learn import CRF, nodes
 from tests.support.learning import tree_edges
 
 
@@ -30,7 +30,7 @@ def assert_agree(ours, engine, theta):
 @pytest.mark.parametrize("k", [2, 7, 24, 35])
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_any_number_of_labels_and_range_of_weights(is_sparse, k, scale, monkeypatch):
-    monkeypatch.setattr(workers, "_SHARD_WORK", 5e3)  # several blocks
+    monkeypatch.setattr(nodes, "_BLOCK_BYTES", 8000)  # several blocks
     rng = np.random.default_rng(k)
     star = np.column_stack([np.zeros(29, int), np.arange(1, 30)])
     shapes = [tree_edges(rng, 30), star, fg.grid_edges(np.arange(30).reshape(5, 6)), []]
@@ -54,6 +54,20 @@ def test_a_label_that_would_underflow_can_still_win(order):
     theta = np.array([0.0, 1, 0, 0, 0, 0])
     assert ours(theta)[0] == pytest.approx(-400 / 2)
     assert_agree(ours, engine, theta)
+
+
+def at_odd_addresses(item):
+    buffers = []
+    data = pickle.dumps(item, 5, buffer_callback=buffers.append)
+    return pickle.loads(data, buffers=[memoryview(b" " + bytes(own))[1:] for own in buffers])
+
+
+def test_arrays_may_arrive_at_any_address():
+    X = [(sparse.csr_array(np.diag([1.0, 2, 3])), [[0, 1], [1, 2]])]
+    build = CRF(sparse=True)._training_set(X, [[0, 1, 0]], None).shard(0, 1)
+    theta = np.arange(7.0)
+    for moved in (at_odd_addresses(build)(), at_odd_addresses(build())):
+        assert moved(at_odd_addresses(theta))[0] == build()(theta)[0]
 
 
 def test_a_long_chain_keeps_its_likelihood():
