@@ -10,7 +10,7 @@ from fgraph._support.types import Array
 from fgraph._support.warning import warn
 from fgraph.errors import FactorGraphError
 from fgraph.graph.model import Structure
-from fgraph.graph.values import States, in_order, name_of_cell
+from fgraph.graph.values import States, in_order, name_of_cell, spelt_once
 
 _DROPPED_BY_READ_CSV = frozenset(
     ["None", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "#N/A", "#NA"]
@@ -93,7 +93,8 @@ def found_states(column: Any, label: object) -> list[str]:
         return [name for name in map(name_of_cell, categories) if name.strip()]
     cells, unnamed = _cells(column, label), States(label, (), 0)
     distinct = cells[storage.factorize(cells)[1]]
-    return in_order({name_of_cell(cell) for cell in distinct if not unnamed.is_missing(cell)})
+    names = dict.fromkeys(name_of_cell(cell) for cell in distinct if not unnamed.is_missing(cell))
+    return in_order(spelt_once(tuple(names)))
 
 
 def _cells(column: Any, label: object) -> Array:

@@ -24,6 +24,7 @@ _TRUTH_WORDS = dict.fromkeys(("true", "yes", "t", "y"), _TRUE)
 _TRUTH_WORDS |= dict.fromkeys(("false", "no", "f", "n"), _FALSE)
 _OPPOSITE_LETTER = {"t": "f", "f": "t", "y": "n", "n": "y"}
 _DIGITS = 14  # pandas' default parser can be off in the last digits of a float
+_MOST_FRACTIONS = 50  # more distinct ones are measurements
 
 
 class _Meanings(NamedTuple):
@@ -47,6 +48,11 @@ class States:
     def of_evidence(self, value: Any) -> int:
         """The index for a value in a mapping, where an integer is an index."""
         value = _unwrapped(value)
+        if not isinstance(value, str) and self.is_missing(value):
+            hint = f", or give {str(value)!r} for that state" if str(value) in self.names else ""
+            raise self._refusal(
+                f"cannot be observed as {value}; leave it out if it is unobserved{hint}"
+            )
         if isinstance(value, bool) or not isinstance(value, int | np.integer):
             return self.of_cell(value)
         if not (self.names and self._meanings.has_numbers):
@@ -110,7 +116,7 @@ class States:
 
     def _matches(self, text: str) -> list[int]:
         indices = self._meanings.indices
-        return indices.get(text) or indices.get(_meaning(text), [])
+        return indices.get(text.strip()) or indices.get(_meaning(text), [])
 
     def _at(self, index: int) -> int:
         if not 0 <= index < self.count:
@@ -126,6 +132,47 @@ def name_of_cell(value: Any) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def spelt_once(names: tuple[str, ...]) -> list[str]:
+    """One name for spellings that are plainly one value, such as 1 and 1.0, or TRUE and True.
+
+    Others of the same meaning stay apart, since 1.1 and 1.10, or T and Y, may well be codes.
+    """
+
+    def plain(name: str) -> str:
+        name = name.strip()
+        if len(name) > 1 and name.lower() in _TRUTH_WORDS:
+            return name.lower()
+        return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", name)
+
+    kept: list[str] = []
+    for indices in _meanings_of(names).indices.values():
+        group = [names[i] for i in indices]
+        is_one = len(group) == 1 or len(set(map(plain, group))) == 1
+        kept += [min(group, key=lambda name: (len(name), name))] if is_one else group
+    return kept
+
+
+def look_alikes(names: Sequence[str]) -> list[str]:
+    """Some names that differ only in spelling. Short codes, such as AA and Aa, do not count."""
+    groups: dict[Hashable, list[str]] = {}
+    for name in names:
+        if len(name) > 2 or not name.isalpha() or name.lower() == "no":
+            groups.setdefault(_meaning(name.lower()), []).append(name)
+    for name in names:
+        group = groups.get(_meaning(name), []) if name.lower() in _OPPOSITE_LETTER else []
+        if group and group[0][0].lower() == name.lower():  # Y and Yes
+            group.append(name)
+    return next((group for group in groups.values() if len(group) > 1), [])
+
+
+def check_discrete(names: Sequence[str], source: str) -> None:
+    if are_numbers(names) and sum(not float(x).is_integer() for x in names) > _MOST_FRACTIONS:
+        raise FactorGraphError(
+            f"{source} has {len(names):,} different numbers; divide them into a few ranges "
+            "first, as pandas.cut does, or leave them out"
+        )
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -154,7 +201,7 @@ def _meanings_of(names: tuple[str, ...]) -> _Meanings:
     words = [name.strip().lower() for name in names]
     for index, (name, word) in enumerate(zip(names, words, strict=True)):
         is_a_mere_letter = word in _OPPOSITE_LETTER and _OPPOSITE_LETTER[word] not in words  # M, F
-        indices.setdefault(name if is_a_mere_letter else _meaning(name), []).append(index)
+        indices.setdefault(name.strip() if is_a_mere_letter else _meaning(name), []).append(index)
     has_numbers = any(isinstance(key, int | float) for key in indices)
     has_ranges = any(_INTERVAL.fullmatch(word) or _RANGE.fullmatch(word) for word in words)
     has_values = has_numbers or has_ranges or (_TRUE in indices and _FALSE in indices)

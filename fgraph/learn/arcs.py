@@ -9,12 +9,11 @@ import numpy as np
 
 from fgraph._support.limits import MAX_NETWORK_ENTRIES
 from fgraph._support.types import Name
+from fgraph._support.warning import warn
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.graph.factor_graph import FactorGraph, as_imported
 from fgraph.graph.frames import columns_of, found_states
-from fgraph.graph.values import are_numbers, name_of_cell
-
-_MOST_FRACTIONS = 50  # a column with more distinct ones holds measurements
+from fgraph.graph.values import check_discrete, listed, look_alikes, name_of_cell
 
 
 def network_from(arcs: Any, rows: Any, states: Mapping[Any, Any]) -> FactorGraph:
@@ -30,7 +29,8 @@ def network_from(arcs: Any, rows: Any, states: Mapping[Any, Any]) -> FactorGraph
     for name in [*map(_name, getattr(arcs, "nodes", ())), *(name for p in pairs for name in p)]:
         if name not in parents:
             raise FactorGraphError(
-                f"variable {name!r} has no column; if it is hidden, say how many states it has"
+                f"variable {name!r} has no column among {listed(list(columns))}; if it is hidden, "
+                "say how many states it has, with states= or --hidden"
             )
     for parent, child in pairs:
         parents[child][parent] = None
@@ -60,7 +60,18 @@ def network_from(arcs: Any, rows: Any, states: Mapping[Any, Any]) -> FactorGraph
     return as_imported(graph)
 
 
+def arcs_in(table: Any) -> list[tuple[Any, Any]]:
+    """From a table with a row for each arc, as bnlearn writes one."""
+    columns = {str(heading).lower(): cells for heading, cells in columns_of(table)}
+    for parent, child in (("from", "to"), ("parent", "child")):
+        if parent in columns and child in columns:
+            return list(zip(columns[parent], columns[child], strict=True))
+    raise FactorGraphError("the headings of a table of arcs should be from,to or parent,child")
+
+
 def _listed(arcs: Any) -> Any:
+    if hasattr(arcs, "columns"):
+        return arcs_in(arcs)
     if hasattr(arcs, "is_directed"):
         if not arcs.is_directed() or getattr(arcs, "undirected_edges", None):
             raise FactorGraphError("every edge needs a direction; in pgmpy, call .to_dag()")
@@ -86,9 +97,7 @@ def _states_in(column: Any, name: Name) -> list[str]:
     found = found_states(column, name)
     if not found:
         raise FactorGraphError(f"column {name!r} is empty, so say how many states it has")
-    if are_numbers(found) and sum(not float(x).is_integer() for x in found) > _MOST_FRACTIONS:
-        raise FactorGraphError(
-            f"column {name!r} has {len(found):,} different numbers; divide them into a few "
-            "ranges first, as pandas.cut does, or leave the column out"
-        )
+    check_discrete(found, f"column {name!r}")
+    if alike := look_alikes(found):
+        warn(f"{listed(alike)} are different states of {name!r}; if they are one, spell them alike")
     return found

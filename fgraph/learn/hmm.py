@@ -17,7 +17,7 @@ from fgraph.graph.dynamic import steps_of
 from fgraph.graph.factor_graph import FactorGraph, from_model, model_of
 from fgraph.graph.names import is_integer
 from fgraph.graph.network import check_conditional, families_of
-from fgraph.graph.values import States, in_order, name_of_cell
+from fgraph.graph.values import States, check_discrete, in_order, name_of_cell
 from fgraph.inference import marginals, most_probable
 from fgraph.io.plain import pieces
 from fgraph.learn.distributions import Distributions
@@ -93,8 +93,9 @@ class HMM(BaseEstimator):  # type: ignore[misc]
         if y is not None:
             raise FactorGraphError("an HMM is fitted to a list of sequences, without labels")
         options = self.prior, self.max_iter, self.tol, self.n_starts, self.seed
-        em, (codes, names, lengths) = EM(*options, self.threads, self.progress), _encoded(X)
+        em = EM(*options, self.threads, self.progress)
         is_warm = self.warm_start and hasattr(self, "graph_")
+        codes, names, lengths = _encoded(X, self.symbols_ if is_warm else [])
         graph = self.graph_ if is_warm else self._uniform(in_order({*names} - {""}))
         symbols = _indices(graph, codes, names, may_be_unknown=False)
         cases = sequences(np.c_[np.full_like(symbols, -1), symbols], lengths, sample_weight)
@@ -151,6 +152,7 @@ class HMM(BaseEstimator):  # type: ignore[misc]
             raise FactorGraphError(f"n_states must be an integer from 1, not {k!r}")
         if not symbols:
             raise FactorGraphError("the sequences hold no symbol")
+        check_discrete(symbols, "X")
         if int(k) * (int(k) + len(symbols)) > MAX_NETWORK_ENTRIES:
             raise TooLargeError(
                 f"{k:,} states and {len(symbols):,} symbols need tables past the limit of "
@@ -162,7 +164,7 @@ class HMM(BaseEstimator):  # type: ignore[misc]
     def _solved(self, call: Any, X: Any, may_be_unknown: bool) -> tuple[Any, Array]:
         """The result on the chains of states, and where each starts."""
         check_is_fitted(self, "graph_")
-        codes, names, lengths = _encoded(X)
+        codes, names, lengths = _encoded(X, self.symbols_)
         symbols, start = (
             _indices(self.graph_, codes, names, may_be_unknown),
             storage.starts(lengths),
@@ -192,7 +194,7 @@ def _graph(start: Any, transition: Any, emission: Any, symbols: list[str]) -> Fa
     return graph
 
 
-def _encoded(X: Any) -> tuple[Array, list[str], Array]:
+def _encoded(X: Any, known: list[str]) -> tuple[Array, list[str], Array]:
     """A code for each step, each code's name, and the lengths. A gap's name is empty."""
     is_column = getattr(X, "shape", ())[1:] == (1,)  # hmmlearn's form, or many one-step sequences
     try:
@@ -204,6 +206,11 @@ def _encoded(X: Any) -> tuple[Array, list[str], Array]:
         raise FactorGraphError(
             "X is a list of sequences; pass one as [sequence], or cut a column with np.split"
         ) from None
+    if any(isinstance(own, str) for own in lists) and max(map(len, known), default=0) > 1:
+        raise FactorGraphError(
+            "a string would be a sequence of letters, but this model has longer symbols; "
+            "give each sequence as a list, as in [text.split()]"
+        )
     cells = np.fromiter(itertools.chain.from_iterable(lists), object, lengths.sum())
     codes, first = storage.factorize(cells)
     if any(isinstance(cell, list | dict | set | np.ndarray) for cell in cells[first]):

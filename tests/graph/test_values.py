@@ -316,3 +316,13 @@ def test_bad_or_ambiguous_numbers_in_a_column_are_refused(column):
     g.add_variable("a", ["true", "false", "1"] if column[1] == 1 else 3)
     with pytest.raises(fg.FactorGraphError, match=r"row \d: variable 'a'"):
         g.condition_rows({"a": np.array(column)})
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_a_gap_in_evidence_is_not_the_state_with_its_text(gap):
+    g = fg.FactorGraph()
+    g.add_variable("cover", ["None", "nan", "<NA>"])
+    g.add_factor(["cover"], potentials=[0.2, 0.3, 0.5])
+    for call in (g.condition, g.intervene, g.log_score):
+        with pytest.raises(fg.FactorGraphError, match="leave it out"):
+            call({"cover": gap})

@@ -63,3 +63,12 @@ def test_words_are_learnt_from_a_random_start():
 def test_other_shapes_are_refused(bad):
     with pytest.raises(fg.FactorGraphError, match="sequence"):
         HMM().fit(bad)
+
+
+def test_words_are_not_taken_for_sequences_nor_measurements_for_symbols():
+    hmm = HMM.from_tables([1], [[1]], [[0.5, 0.5]], ["sun", "rain"])
+    for call in (hmm.predict, hmm.predict_proba, hmm.score, hmm.fit):
+        with pytest.raises(fg.FactorGraphError, match="sequence of letters"):
+            call(["sun", "rain"])
+    with pytest.raises(fg.FactorGraphError, match="100 different numbers"):
+        HMM().fit([np.linspace(0, 1, 100)])

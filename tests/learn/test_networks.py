@@ -193,3 +193,31 @@ def test_a_table_on_which_the_data_does_not_bear_is_kept(n_rows):
 def test_stopping_early_warns():
     with pytest.warns(fg.ConvergenceWarning, match="max_iter=2"):
         fit_network([("h", "a"), ("h", "b")], latent_classes(50), states={"h": 2}, max_iter=2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "states", "counts"),
+    [
+        (["1.0", 1, "1", "2.0", "10"], ["1", "2.0", "10"], [3, 1, 1]),
+        (["TRUE", True, "true", "False"], ["False", "TRUE"], [1, 3]),
+        (["F ", "F", "M"], ["F", "M"], [2, 1]),
+        (["a ", "a", " b"], [" b", "a"], [1, 2]),
+        (list("TYNFnA"), list("AFNTYn"), [1] * 6),
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"], [1] * 3),
+    ],
+)
+def test_plain_spellings_of_one_value_are_one_state(cells, states, counts):
+    g = fit_network([], {"x": cells}, prior=0)
+    assert g.state_names("x") == states
+    np.testing.assert_allclose(np.exp(g.log_table(0)) * len(cells), counts)
+
+
+@pytest.mark.parametrize("cells", [["Wet", "wet"], ["1.1", "1.10"], ["Y", "Yes"], ["01", "1"]])
+def test_doubtful_spellings_stay_apart(cells):
+    with pytest.warns(UserWarning, match="different states of 'x'"):
+        assert fit_network([], {"x": cells}).state_names("x") == cells
+
+
+def test_arcs_in_a_table():
+    arcs = pd.DataFrame({"To": ["a"], "From": ["b"]})
+    assert fit_network(arcs, {"a": [0, 1], "b": [0, 1]}).scope(0) == (1, 0)
