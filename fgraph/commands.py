@@ -20,6 +20,11 @@ def as_cell(text: str) -> str:
     return f"'{text}" if is_formula and not re.fullmatch(r"[-+][\d.]+", text) else text
 
 
+def as_sheet(text: str) -> bytes:
+    """The content of a CSV file. Excel reads it as UTF-8 only if it has a byte order mark."""
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
 class Parser(argparse.ArgumentParser):
     """Each command sets the default `run`. `blame` may name the argument that errors are about."""
 

@@ -1,8 +1,8 @@
 """`fgraph fit`."""
 
 import argparse
+import shlex
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +55,9 @@ def run(args: argparse.Namespace) -> None:
         if args.model:
             rows = evidence_in(cases, network, others, "--ignore", args.missing)
         else:
-            _mention_possible_gaps(rows := cases.without(others, args.missing))
+            rows = {h: cases.with_points(c) for h, c in cases.without(others, args.missing).items()}
+            _check_possible_gaps(rows, args.missing)
+        weights = _weights(cases.with_points(cases.columns[args.weight])) if args.weight else None
         fitted = fit_network(
             network,
             rows,
@@ -63,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
             states=dict(map(_hidden, args.hidden)) or None,
             fixed=args.fixed,
             keep_zeros=not args.free_zeros,
-            sample_weight=_weights(cases.columns[args.weight]) if args.weight else None,
+            sample_weight=weights,
             progress=sys.stderr.isatty(),
             **{name: value for name, value in given.items() if value is not None},
         )
@@ -72,12 +74,11 @@ def run(args: argparse.Namespace) -> None:
 
 def _arcs(path: str) -> list[tuple[str, str]]:
     from fgraph.io.cases import read_cases
+    from fgraph.learn.arcs import arcs_in
 
-    columns = {heading.lower(): cells for heading, cells in read_cases(path).columns.items()}
-    for parent, child in (("from", "to"), ("parent", "child")):
-        if parent in columns and child in columns:
-            return list(filter(any, zip(columns[parent], columns[child], strict=True)))
-    raise fg.FormatError(f"{path}: the first line should be from,to or parent,child")
+    table = read_cases(path)
+    with table.blamed():
+        return list(filter(any, arcs_in(table.columns)))
 
 
 def _hidden(text: str) -> tuple[str, int]:
@@ -96,10 +97,15 @@ def _weights(cells: Sequence[str]) -> list[float]:
     return list(map(float, cells))
 
 
-def _mention_possible_gaps(columns: dict[str, Sequence[str]]) -> None:
+def _check_possible_gaps(columns: dict[str, Sequence[str]], missing: Sequence[str]) -> None:
+    """Without a model, only the user knows whether NA is a gap or North America."""
     from fgraph.io.cases import USUAL_GAPS
 
-    for word in sorted(frozenset().union(*map(USUAL_GAPS.intersection, columns.values()))):
-        warnings.warn(
-            f"{word} is taken as a state; if it is a gap, give --missing '{word}'", stacklevel=1
+    found = {word: h for h, cells in columns.items() for word in USUAL_GAPS.intersection(cells)}
+    if found and "" not in missing:
+        words = sorted(found)
+        raise fg.FactorGraphError(
+            f"row {columns[found[words[0]]].index(words[0])}: {words[0]} in column "
+            f"{found[words[0]]!r} could be a gap or a state; for gaps give --missing "
+            f"{shlex.join(words)}, and for states give --missing ''"
         )

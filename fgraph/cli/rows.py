@@ -12,7 +12,7 @@ import numpy as np
 import fgraph as fg
 from fgraph.commands import as_cell
 from fgraph.graph.factor_graph import compact_model_of
-from fgraph.io.cases import USUAL_GAPS, CaseFile, blanked
+from fgraph.io.cases import USUAL_GAPS, CaseFile, replaced
 from fgraph.io.records import Field, records
 
 
@@ -22,26 +22,31 @@ def evidence_in(
     others: Sequence[str],
     option: str,
     missing: Sequence[str],
+    kept: Sequence[str] = (),
 ) -> dict[str, Sequence[str]]:
-    """The columns of variables. A usual word for a gap is one, unless a state has that name."""
-    names, columns = compact_model_of(graph).structure.names, cases.without(others, missing)
+    """The columns but for `others`, and for those of `kept` that are no variables."""
+    names = compact_model_of(graph).structure.names
+    labels = set(map(str, names.labels()))
+    cases.check_has(kept)
+    columns = cases.without([*others, *(h for h in kept if h not in labels)], missing)
+    unguarded = {as_cell(h): h for h in labels - columns.keys() if as_cell(h) not in labels}
+    columns = {unguarded.get(heading, heading): cells for heading, cells in columns.items()}
     try:
         variables = names.column_ids(list(columns))
     except fg.FactorGraphError as error:
         raise fg.FactorGraphError(f"{error}, or name it after {option}") from None
-    return {
-        heading: blanked(cells, USUAL_GAPS.difference(names.states_of.get(variable, ())))
-        for variable, (heading, cells) in zip(variables, columns.items(), strict=True)
-    }
+    for variable, (heading, cells) in zip(variables, list(columns.items()), strict=True):
+        states = names.states_of.get(variable, ())
+        # A state's own name comes first, then its form in a result, then a usual word for a gap.
+        meant = dict.fromkeys(USUAL_GAPS, "") | {as_cell(state): state for state in states}
+        meant = {text: meant[text] for text in meant.keys() - states}
+        columns[heading] = cases.with_points(replaced(cells, meant), states)
+    return columns
 
 
 def as_csv(result: Any, cases: CaseFile, args: argparse.Namespace, separator: str) -> str:
     """The kept columns, then the answers, then how good they are. Impossible rows have none."""
-    columns = [
-        (heading, list(map(as_cell, cells)))
-        for heading, cells in cases.columns.items()
-        if heading in ("", *args.keep)
-    ]
+    columns: list[tuple[str, list[str]]] = []
     if isinstance(result, fg.Marginals):
         for name, table in result.to_dict().items():
             names = result._model.structure.names
@@ -54,7 +59,13 @@ def as_csv(result: Any, cases: CaseFile, args: argparse.Namespace, separator: st
     score, flag = ("log_score", "optimal") if args.task in ("map", "mmap") else ("log_z", "exact")
     columns.append((score, _texts(getattr(result, score))))
     columns.append((flag, list(map(str, getattr(result, flag).tolist()))))
-    text, (headings, cells) = io.StringIO(), zip(*columns, strict=True)
+    answers = dict(columns)
+    kept = [
+        (f"{heading} (given)" if heading in answers else heading, list(map(as_cell, cells)))
+        for heading, cells in cases.columns.items()
+        if heading in ("", *args.keep)
+    ]
+    text, (headings, cells) = io.StringIO(), zip(*kept, *columns, strict=True)
     csv.writer(text, delimiter=separator).writerows(
         itertools.chain([map(as_cell, headings)], zip(*cells, strict=True))
     )

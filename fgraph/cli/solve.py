@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import fgraph as fg
+from fgraph.commands import as_sheet
 from fgraph.graph.factor_graph import model_of
 from fgraph.io.files import extension_of, write_bytes
 
@@ -54,8 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep",
         metavar="COLUMN",
-        help="with --rows: columns, such as ids, that are copied to the result and are no evidence",
+        help="with --rows: columns, such as ids, that are copied to the result",
         **SEVERAL,
+    )
+    parser.add_argument(
+        "--ignore", metavar="COLUMN", help="with --rows: columns that are no evidence", **SEVERAL
     )
     add_missing_argument(parser)
     parser.add_argument(
@@ -115,8 +119,10 @@ def run(args: argparse.Namespace) -> None:
     if (args.task == "mmap") != (args.query is not None):
         raise fg.FormatError("--task mmap and --query FILE go together")
     solver, extension = _solver(args), _checked_extension(args)
-    if args.rows is None and (args.keep or args.missing or args.allow_impossible):
-        raise fg.FormatError("--keep, --missing and --allow-impossible go with --rows FILE")
+    if args.rows is None and (args.keep or args.ignore or args.missing or args.allow_impossible):
+        raise fg.FormatError(
+            "--keep, --ignore, --missing and --allow-impossible go with --rows FILE"
+        )
     if args.rows is not None and (args.json or (args.output and extension not in _SEPARATORS)):
         raise fg.FormatError("with --rows, the result is a .csv or .tsv file, or CSV on stdout")
     graph = _observed(fg.read(args.model), args)
@@ -166,14 +172,16 @@ def _solve_rows(
     cases = read_cases(args.rows)
     with cases.blamed():
         batch = graph.condition_rows(
-            rows.evidence_in(cases, graph, args.keep, "--keep", args.missing),
+            rows.evidence_in(
+                cases, graph, args.ignore, "--keep or --ignore", args.missing, args.keep
+            ),
             on_impossible="nan" if args.allow_impossible else "raise",
         )
         text = rows.as_csv(solved(batch), cases, args, separator)
     if args.output is None:
         sys.stdout.write(text)
     else:
-        write_bytes(args.output, text.encode())
+        write_bytes(args.output, as_sheet(text))
 
 
 def _write(result: Any, args: argparse.Namespace, extension: str) -> None:
@@ -185,7 +193,7 @@ def _write(result: Any, args: argparse.Namespace, extension: str) -> None:
     elif args.json or extension == ".json":
         write_bytes(args.output, f"{report.as_json(result)}\n".encode())
     elif extension in _SEPARATORS:
-        write_bytes(args.output, report.as_csv(result, _SEPARATORS[extension]).encode())
+        write_bytes(args.output, as_sheet(report.as_csv(result, _SEPARATORS[extension])))
     else:
         write_bytes(args.output, answers.encode(result))
 

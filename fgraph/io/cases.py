@@ -1,37 +1,52 @@
 """Tables of cases in CSV files. A cell stays the text that it is, so "None" can be a state."""
 
 import contextlib
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fgraph._support.types import FilePath
 from fgraph.errors import FactorGraphError, FormatError
-from fgraph.graph.values import listed
-from fgraph.io.files import read_text
+from fgraph.graph.values import are_numbers, listed
+from fgraph.io.delimited import split
+from fgraph.io.files import extension_of, read_text
 
 # What R, pandas, GeNIe, Weka, databases and Excel write for a gap.
 USUAL_GAPS = frozenset(["NA", "N/A", "NaN", "nan", "<NA>", "*", "?", "NULL", "null", "#N/A"])
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 class CaseFile(NamedTuple):
     path: FilePath
     columns: dict[str, Sequence[str]]  # a first column without a heading, of row labels, has ""
     lines: list[int]  # where each row ends
+    separator: str
 
-    def without(self, headings: Sequence[str], gaps: Sequence[str]) -> dict[str, Sequence[str]]:
-        """The other columns, with an empty string for each of `gaps`."""
+    def check_has(self, headings: Sequence[str]) -> None:
         for heading in headings:
             if heading not in self.columns:
                 raise FormatError(
                     f"{self.path}: has no column {heading!r}, only {listed(list(self.columns))}"
                 )
+
+    def without(self, headings: Sequence[str], gaps: Sequence[str]) -> dict[str, Sequence[str]]:
+        """The other columns, with an empty string for each of `gaps`."""
+        self.check_has(headings)
         others = {h: cells for h, cells in self.columns.items() if h and h not in headings}
         if not others:
             raise FormatError(f"{self.path}: no column is left for a variable")
-        return {h: blanked(cells, frozenset(gaps)) for h, cells in others.items()}
+        return {h: replaced(cells, dict.fromkeys(gaps, "")) for h, cells in others.items()}
+
+    def with_points(self, cells: Sequence[str], states: Sequence[str] = ()) -> Sequence[str]:
+        """A column of numbers with 1.5 for 1,5: spreadsheets use semicolons to allow for that."""
+        if self.separator != ";":
+            return cells
+        texts = {*cells} - {"", *states}
+        commas = set(filter(_DECIMAL_COMMA.fullmatch, texts))
+        if not are_numbers(texts - commas) or all(map(_THOUSANDS.fullmatch, commas)):
+            return cells
+        return replaced(cells, {text: text.replace(",", ".") for text in commas})
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -49,24 +64,15 @@ class CaseFile(NamedTuple):
             raise FormatError(f"{self.path}: {text}") from None
 
 
-def blanked(cells: Sequence[str], gaps: frozenset[str]) -> Sequence[str]:
-    return cells if gaps.isdisjoint(cells) else ["" if cell in gaps else cell for cell in cells]
+def replaced(cells: Sequence[str], new: Mapping[str, str]) -> Sequence[str]:
+    return cells if new.keys().isdisjoint(cells) else list(map(new.get, cells, cells))
 
 
 def read_cases(path: FilePath) -> CaseFile:
-    """The first line has the headings, and shows whether commas, semicolons or tabs part them."""
-    text = read_text(path)
-    first = re.split("[\r\n]", re.sub('"[^"]*"', "", text.lstrip("\r\n")[: 2**20]), maxsplit=1)[0]
-    separator = "\t" if "\t" in first else max(",;", key=first.count)
-    stream = io.StringIO(text, newline="")
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, lines = [], []
-    try:
-        for row in reader:
-            rows.append(row)
-            lines.append(reader.line_num)
-    except csv.Error as error:
-        raise FormatError(f"{path}: line {reader.line_num}: {error}") from None
+    """The first line has the headings."""
+    if extension_of(path) in (".xlsx", ".xlsm", ".xls", ".ods"):
+        raise FormatError(f"{path}: is a workbook; save its sheet as a CSV file")
+    rows, lines, separator = split(read_text(path), path, has_headings=True)
     written = [i for i, row in enumerate(rows) if len(row) > 1 or "".join(row).strip()]
     start = next((i for i in written if "".join(rows[i]).strip()), None)
     if start is None:
@@ -88,6 +94,9 @@ def read_cases(path: FilePath) -> CaseFile:
         own = list(map(str.strip, cells))
         if headings[i] or any(own):
             if headings[i] in columns or (i and not headings[i]):
-                raise FormatError(f"{path}: column {i + 1} needs a heading of its own")
+                raise FormatError(
+                    f"{path}: column {i + 1} needs a heading of its own in line {lines[start]}; "
+                    "remove any title above the headings"
+                )
             columns[headings[i]] = own
-    return CaseFile(path, columns, [lines[i] for i in kept])
+    return CaseFile(path, columns, [lines[i] for i in kept], separator)

@@ -38,6 +38,9 @@ def solved(*options):
         CASES.encode(),
         CASES.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         CASES.replace(",", "\t").encode("utf-16"),
+        ("sep=;\r\n" + CASES.replace(",", ";")).encode("utf-8-sig"),
+        ('"SEP=:"\n' + CASES.replace(",", ":")).encode(),
+        CASES.replace(",", "|").encode(),
         ("\n" + CASES.replace(",", " , ").replace("\n", ",\n\n")).encode(),
     ],
 )
@@ -57,6 +60,49 @@ def test_best_states_and_impossible_rows():
     assert solved("--allow-impossible")[3]["pain=bad"] == ""
 
 
+def test_a_kept_variable_is_evidence_unless_it_is_ignored():
+    first = solved("--keep", "pain")[0]
+    assert first["pain"] == "None" and float(first["'=ill=-no"]) == pytest.approx(0.75)
+    first = solved("--keep", "pain", "--ignore", "pain")[0]
+    assert first["pain"] == "None" and float(first["'=ill=-no"]) == pytest.approx(0.5)
+    last = solved("--keep", "pain", "--task", "map")[2]
+    assert (last["pain (given)"], last["pain"]) == ("", "None")
+
+
+def test_best_states_can_be_read_as_cases():
+    Path("cases.csv").write_text("id,pain,=ill\na,NA,'-no\n")
+    assert float(solved()[0]["log_z"]) == pytest.approx(np.log(0.2))
+    best = solved("--task", "map")
+    Path("out.csv").replace("cases.csv")
+    assert solved("--task", "map", "--ignore", "log_score", "optimal") == best
+
+
+def test_a_result_beyond_ascii_has_the_mark_that_excel_needs():
+    Path("cases.csv").write_text("id,pain\nZoë,NA\n", "cp1252")
+    solved()
+    assert Path("out.csv").read_bytes().startswith("id,".encode("utf-8-sig"))
+    assert "Zoë" in Path("out.csv").read_text("utf-8")
+
+
+def test_decimal_commas_between_semicolons():
+    Path("cases.csv").write_text(
+        "id;dose;picks;price;weight, in kg, or so, roughly\n"
+        "a;1,5;1,2;1,500;0,5\nb;10;1,2,3;2;1\nc;2;2;2;2,5\n"
+    )
+    Path("arcs.csv").write_text("sep=;\nfrom;to\npicks;price\n")
+    weight = "weight, in kg, or so, roughly"
+    options = ["--rows", "cases.csv", "--ignore", "id", "--weight", weight, "-o", "net.bif"]
+    assert main(["fit", "--arcs", "arcs.csv", "--prior", "0", *options]) == 0
+    g = fg.read("net.bif")
+    assert list(map(g.state_names, g.names)) == [
+        ["1.5", "2", "10"],
+        ["1,2", "1,2,3", "2"],
+        ["1,500", "2"],
+    ]
+    np.testing.assert_allclose(np.exp(g.log_table(0)), [0.125, 0.625, 0.25])
+    assert [row["dose=1.5"] for row in solved("--ignore", weight)] == ["1", "0", "0"]
+
+
 def test_fit_from_a_model_and_from_arcs(capsys):
     Path("cases.csv").write_text("pain,=ill,n\nNone,yes,3\nNA,yes,1\n.,-no,4\n")
     Path("arcs.csv").write_text("from,to\n=ill,pain\n")
@@ -64,9 +110,14 @@ def test_fit_from_a_model_and_from_arcs(capsys):
     assert main(["fit", "net.bif", *options]) == 0
     expected = [[0.5, 0.5, 0], [4 / 7, 2 / 7, 1 / 7]]
     np.testing.assert_allclose(np.exp(fg.read("out.xdsl").log_table(1)), expected)
-    assert main(["fit", "--arcs", "arcs.csv", "--prior", "0", *options]) == 0
+    command = ["fit", "--arcs", "arcs.csv", "--prior", "0", *options]
+    assert main(command) == 2
+    assert "line 3: NA in column 'pain' could be a gap or a state" in capsys.readouterr().err
+    assert main([*command, "--missing", "NA", "-o", "out.bif"]) == 0
+    assert fg.read("out.bif").state_names("pain") == ["None"]
+    assert main([*command, "--missing", ""]) == 0
     g = fg.read("out.xdsl")
-    assert g.state_names("pain") == ["NA", "None"] and "--missing 'NA'" in capsys.readouterr().err
+    assert g.state_names("pain") == ["NA", "None"]
     np.testing.assert_allclose(np.exp(g.log_table(0))[1], [0.25, 0.75])
 
 
@@ -77,6 +128,8 @@ def test_fit_from_a_model_and_from_arcs(capsys):
         ("pain,=ill\n\nNA,yes\nworse,yes\n", "", "cases.csv: line 4: variable 'pain'"),
         ("pain,=ill\nNA,yes\nbad,-no\n", "", "line 3"),
         ("pain,=ill\nNA\n", "", "line 2 has 1 cells"),
+        ("sep=;\npain;=ill\nNA\n", "", "line 3 has 1 cells"),
+        ('pain,=ill\nNA,"yes\nNA,yes\nNA,yes\n', "", "cases.csv:2: "),
         ("pain,pain\nNA,NA\n", "", "column 2"),
         (CASES, "", "no variable is named 'id'"),
         ("pain\n", "", "no cases"),

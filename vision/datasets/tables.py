@@ -1,12 +1,11 @@
 """Small text tables, with whichever separator they were saved."""
 
-import csv
-import io
 import re
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
 import fgraph as fg
+from fgraph.io.delimited import split
 from fgraph.io.files import read_text
 from vision._types import FilePath
 
@@ -19,14 +18,8 @@ class Row(NamedTuple):
 def read_rows(path: FilePath) -> list[Row]:
     """Stripped cells, without comments, empty rows and empty columns."""
     text = re.sub(r"\r\n?", "\n", read_text(path))
-    text = re.sub(r"(?m)^(#(?![0-9a-fA-F]{6}\b).*|sep=.)$", "", text)
-    unquoted = re.sub(r'"[^"]*"', "", text).split("\n")
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        rows = [Row(reader.line_num, list(map(str.strip, cells))) for cells in reader]
-    except csv.Error as error:
-        raise fg.FormatError(f"{path}:{reader.line_num}: {error}") from None
+    found = split(re.sub(r"(?m)^#(?![0-9a-fA-F]{6}\b).*$", "", text), path)
+    rows = list(map(Row, found.lines, (list(map(str.strip, cells)) for cells in found.rows)))
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise fg.FormatError(f"{path}: is empty")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from fgraph.commands import as_sheet
 from fgraph.io.files import write_bytes
 from vision._image_files.spacing import length_unit
 from vision._types import Array, FilePath
@@ -177,9 +178,7 @@ def write_tables(path: FilePath, tables: Sequence[Table]) -> None:
     writer.writeheader()
     for table in tables:
         writer.writerows({key: _cell(x) for key, x in row.items()} for row in _rows(table))
-    # Without a byte order mark, Excel would misread accents.
-    encoding = "utf-8" if (whole := text.getvalue()).isascii() else "utf-8-sig"
-    write_bytes(path, whole.encode(encoding, "backslashreplace"))
+    write_bytes(path, as_sheet(text.getvalue()))
 
 
 def _rows(table: Table) -> Iterator[dict[str, Any]]:
