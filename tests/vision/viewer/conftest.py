@@ -8,7 +8,13 @@ from tests.vision.viewer.pages import FILES, IMAGES, TRUTHS, trained, visit
 from vision.cli import main
 from vision.structure import Pyramid
 
-QUICK = ["--disable-gpu", "--single-process", "--disable-features=RenderDocument"]
+QUICK = [
+    "--disable-gpu",
+    "--force-device-scale-factor=0.5",
+    "--disable-software-rasterizer",
+    "--single-process",
+    "--disable-features=RenderDocument",
+]
 
 
 @pytest.fixture(scope="package")
