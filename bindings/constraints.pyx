@@ -3,9 +3,11 @@
 import numpy as np
 
 include "bindings/model.pxi"
+include "fgraph/core/base/random.pxi"
 include "fgraph/core/base/scoring.pxi"
 include "fgraph/core/constraints/diagram.pxi"
 include "fgraph/core/constraints/inequalities.pxi"
+include "fgraph/core/constraints/mending.pxi"
 
 
 def weigh_diagram(diagram, weights, bint maximise):
@@ -88,3 +90,32 @@ cdef class Descent:
         with nogil:
             outcome = search_until(&self.z, self.z.work + work)
         return "leaf" if outcome == AT_LEAF else "paused" if outcome == PAUSED else "exhausted"
+
+
+cdef class Mender:
+    """One local search from `states`, which it changes. It reads a `Descent`'s program."""
+
+    cdef Mending m
+    cdef tuple kept
+
+    def __init__(self, Descent descent, listed_weights, tastes, states, uint64_t seed):
+        cdef Mending* m = &self.m
+        cdef i64 count = descent.z.rules.count + descent.z.structure.n_factors + 1
+        numbers, places = np.zeros((3, count)), np.zeros((2, count), np.int32)
+        self.kept = descent, listed_weights, tastes, states, numbers, places
+        m.program, m.states, m.random = &descent.z, ints(states), seed
+        m.listed_weight, m.taste = doubles(listed_weights), doubles(tastes)
+        m.sums, m.fine, m.first_fine = doubles(numbers[0]), doubles(numbers[1]), doubles(numbers[2])
+        m.broken, m.place = ints(places[0]), ints(places[1])
+        with nogil:
+            start_mending(m)
+
+    @property
+    def work(self):
+        return self.m.work
+
+    def go_on(self, i64 work):
+        """Whether no constraint is broken, after at most about `work` more."""
+        with nogil:
+            mend_until(&self.m, self.m.work + work)
+        return self.m.n_broken == 0

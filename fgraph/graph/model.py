@@ -452,6 +452,13 @@ def common_shape(n_states: Array) -> tuple[int, ...]:
     return tuple(n_states[0].tolist())
 
 
+def peak_states(model: Model, scores: Array) -> Array:
+    start, sizes = model.structure.state_start[:-1], model.structure.n_states
+    peaks = np.flatnonzero(scores == peaks_of(scores, start, sizes))
+    states: Array = (peaks[np.searchsorted(peaks, start)] - start).astype(np.int32)
+    return states
+
+
 def peaks_of(values: Array, start: Array, sizes: Array) -> Array:
     """Each entry replaced by the largest of its stretch, such as the states of one variable."""
     return np.maximum.reduceat(values, start).repeat(sizes)

@@ -18,7 +18,7 @@ from fgraph.solvers.budget import (
     message_sweep_seconds,
     require_time_for_tables,
 )
-from fgraph.solvers.local.effort import UNSETTLED, Effort, with_extra_states
+from fgraph.solvers.local.effort import UNSETTLED, Effort, possible_in_tables, with_extra_states
 from fgraph.solvers.local.expansion import exact_cut, make_moves
 from fgraph.solvers.local.landscape import building_seconds
 from fgraph.solvers.local.local_search import improve
@@ -161,7 +161,7 @@ def _search(query: Query, given: Model, is_pairwise: bool, rival: Array | None) 
     if rival is not None and model.log_scores(rival[None]) > answer.value:
         states[:] = rival
     elif answer.value.item() == -math.inf:
-        outcome, found = possible_states(model, promise, budget.clock_left)
+        outcome, found = possible_in_tables(given, model, promise, budget.clock_left)
         if found is None:
             answer.upper_bound[:] = -math.inf if outcome == "impossible" else bound
             answer.warning, answer.converged[:] = NONE_FOUND, False

@@ -50,7 +50,7 @@ def _best_of_one(query: Query) -> Answer:
         return _matched(query, math.inf) or _impossible(query, "Matching")
     budget = Budget(query, 0.95)
     try:
-        search = ConstraintSearch(model, best_alone(model)[1])
+        search = ConstraintSearch(model, best_alone(model)[1], budget.clock_left)
     except TooLargeError:  # a custom factor that only BP can take
         return BP(damping=0.5).solve(query)
     if query.initial_states is not None:

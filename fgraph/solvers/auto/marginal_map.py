@@ -13,7 +13,7 @@ import numpy as np
 
 from fgraph._support.types import Array
 from fgraph.errors import TooLargeError
-from fgraph.graph.model import Model
+from fgraph.graph.model import Model, peak_states
 from fgraph.graph.observed import observe, with_mask
 from fgraph.solvers import costs
 from fgraph.solvers.base import NO_STATE, Answer, Query, Solver, is_proven
@@ -23,7 +23,6 @@ from fgraph.solvers.exact.mixed_bound import relaxation
 from fgraph.solvers.local.marginal_search import MarginalSearch
 from fgraph.solvers.local.neighbourhoods import as_tables
 from fgraph.solvers.rewriting import Lowered, with_factors
-from fgraph.solvers.search.feasibility import peak_states
 from fgraph.solvers.separately import solve_separately
 
 _FEWEST_PASSES = 20  # over the model, without time for which nothing is searched

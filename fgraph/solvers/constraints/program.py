@@ -57,6 +57,7 @@ class Program:
         self.inequalities = rules = _joined(model, self.gains > -np.inf)
         self.entry_start = storage.starts(np.bincount(rules.rule, minlength=len(rules.low)))
         self.listing_start, self.listing = _inverted(rules.state, rules.rule, len(gains))
+        self.listed_weights = rules.weight[np.argsort(rules.state, kind="stable")]
         rest = self.others.structure
         owners = np.repeat(np.arange(len(rest.kind)), np.diff(rest.scope_start))
         self.factor_start, self.factors = _inverted(rest.scope, owners, n)

@@ -2,22 +2,28 @@
 
 import itertools
 import math
+import time
 from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from fgraph._native.constraints import Descent
+from fgraph._native.constraints import Descent, Mender
 from fgraph._support.types import Array
 from fgraph.factors.matchings import best_matching
 from fgraph.factors.rules import Distinct
-from fgraph.graph.model import Model
+from fgraph.graph.model import Model, peak_states, peaks_of
 from fgraph.solvers import costs
 from fgraph.solvers.base import proof_allowance
 from fgraph.solvers.constraints.program import Program
+from fgraph.solvers.constraints.refutation import is_refuted
 
 _SLICE = 2_000_000  # work between two looks at the clock: a few milliseconds
 _NEIGHBOURHOOD_WORK = 200_000
 _MOST_PRICE_STEPS = 400
+_FIRST_TASTE, _FADING = 5.0, 0.93  # a state's usual loss in fines, and what a stretch leaves of it
+_STRETCH = 100  # of mending, in work per state
+_FIRST_REFUTATION = 0.1  # seconds of search before it, since it must import SciPy's optimisers
+_PIVOTS_PER_STEP = 3  # of the simplex method, in the time of one step over the inequalities
 Steps = Generator[float, None, bool]  # the seconds that each takes; whether it has seen everything
 
 
@@ -28,13 +34,16 @@ class ConstraintSearch:
     steps: each item is the estimated seconds of some work. They end once `bound` is reached.
     """
 
-    def __init__(self, model: Model, gains: Array) -> None:
+    def __init__(self, model: Model, gains: Array, seconds: float = math.inf) -> None:
         """`gains` are the scores of the states by the unary tables and evidence, or, if any
-        possible assignment will do, by any guide that forbids what they forbid."""
+        possible assignment will do, by any guide that forbids what they forbid.
+
+        Steps are short, but for a few, which end once `seconds` have passed."""
+        self._deadline = time.monotonic() + seconds
         self.model, self.program = model, Program(model, gains)
         self.best: Array | None = None
         self.score, self.bound = -math.inf, math.inf
-        self.steps = self._steps()
+        self.steps, self._is_tight = self._steps(), False
         self._rng = np.random.default_rng(0)
         self._gains, self._prices = self.program.gains, np.zeros(len(self.program.inequalities.low))
         self._rounding = self.program.rounding(self._prices)
@@ -92,9 +101,32 @@ class ConstraintSearch:
                 return True
         return False
 
+    def _mend(self, descent: Descent, work: float, haste: float = 1.0) -> Iterator[float]:
+        """From each variable's best state. The gains count for less and less against the fines,
+        so the first possible assignment that is met tends to be a good one."""
+        program, gains = self.program, self._gains
+        tastes = gains - peaks_of(gains, program.start, self.model.structure.n_states)
+        losses = -tastes[(tastes < 0) & (tastes > -np.inf)]
+        if len(losses):
+            usual = np.median(losses)
+            tastes = np.where(tastes > -np.inf, tastes.clip(-20 * usual) / usual, tastes)
+            tastes *= _FIRST_TASTE
+        states, seed = peak_states(self.model, gains), int(self._rng.integers(2**63))
+        mender = Mender(descent, program.listed_weights, tastes, states, seed)
+        yield 3 * self._step_seconds + self._leaf_seconds
+        stretch, is_mended = _STRETCH * len(gains), False
+        while mender.work < work and not is_mended:
+            before = mender.work
+            is_mended = mender.go_on(min(stretch, _SLICE))
+            tastes *= _FADING ** (haste * min((mender.work - before) / stretch, 1))
+            yield costs.SECONDS_PER_CONSTRAINT_WORK * (mender.work - before)
+        if is_mended:
+            self.offer(states)
+
     def _find_first(self, descent: Descent, failures: Array) -> Steps:
-        """Every other attempt forgets the scores, which may lead away from all that is possible."""
-        gains = self._gains
+        """Every other attempt forgets the scores, which may lead away from all that is possible.
+        Mending follows each that fails, and now and then a try at refuting the inequalities."""
+        gains, spent, refute_at = self._gains, 0.0, _FIRST_REFUTATION
         work = _SLICE + 2.0 * len(gains) * len(failures)
         for attempt in itertools.count():
             if self.best is not None:
@@ -106,6 +138,17 @@ class ConstraintSearch:
             yield self._step_seconds
             if (yield from self._descend(descent, work, stops_at_first=True)):
                 return False
+            if self.best is None:
+                self._is_tight = True
+                yield from self._mend(descent, work / 2, haste=3)
+            spent += 1.5 * costs.SECONDS_PER_CONSTRAINT_WORK * work
+            if self.best is None and spent > refute_at:
+                pivots = int(spent * _PIVOTS_PER_STEP / self._step_seconds)
+                refuted = is_refuted(self.program, pivots, self._deadline - time.monotonic())
+                if refuted:
+                    return False
+                refute_at = 2 * spent if refuted is None else math.inf
+                yield spent
             work *= 1.15
         return self.bound >= self._target
 
@@ -132,6 +175,8 @@ class ConstraintSearch:
         turn = _SLICE + 2.0 * len(self._gains) * n
         while not (yield from self._descend(whole, turn)):
             turn = 5 * _SLICE
+            for haste in [1, 0.3] * self._is_tight:
+                yield from self._mend(local, 100 * _STRETCH * len(self._gains) / haste, haste)
             for way in [0, 1, 2] * 8:
                 self._start(local, self._near_best(way, int(sizes[way])), np.ones(n), blame)
                 yield 3 * self._step_seconds

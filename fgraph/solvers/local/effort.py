@@ -1,15 +1,19 @@
 """What the walkers of one local search share: the model, the budget and the best assignment."""
 
+import contextlib
 import math
 import threading
+import time
 
 import numpy as np
 
 from fgraph._support.types import Array
+from fgraph.errors import TooLargeError
+from fgraph.factors.kinds import Code
 from fgraph.graph.model import Model
 from fgraph.solvers.base import is_proven
 from fgraph.solvers.budget import Budget
-from fgraph.solvers.search.feasibility import possible_states
+from fgraph.solvers.search.feasibility import meeting_constraints, possible_states
 
 UNSETTLED = "the budget ran out before the search settled; a longer time_limit may find better"
 
@@ -58,6 +62,19 @@ class Effort:
 def beats(score: float, other: float) -> bool:
     """By more than rounding."""
     return score > -math.inf and score > other + 1e-12 * abs(score)
+
+
+def possible_in_tables(
+    given: Model, tables: Model, guide: Array, seconds: float
+) -> tuple[str, Array | None]:
+    """`possible_states` for a lowered model. Tight sums and counts are far easier as given."""
+    deadline, structure = time.monotonic() + seconds, given.structure
+    if structure.has_global_constraints or len(structure.factors_of(Code.COUNT)):
+        with contextlib.suppress(TooLargeError):
+            outcome, found = meeting_constraints(given, guide, seconds / 2, effort=0.2)
+            if outcome != "gave up":
+                return outcome, None if found is None else with_extra_states(tables, found)
+    return possible_states(tables, guide, deadline - time.monotonic())
 
 
 def with_extra_states(tables: Model, states: Array) -> Array | None:

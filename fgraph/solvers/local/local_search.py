@@ -19,11 +19,17 @@ from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query, Solver, threads_for
 from fgraph.solvers.budget import DEFAULT_SECONDS, Budget, require_time_for_tables
 from fgraph.solvers.local.annealing import Annealer, kernels
-from fgraph.solvers.local.effort import UNSETTLED, Effort, beats, with_extra_states
+from fgraph.solvers.local.effort import (
+    UNSETTLED,
+    Effort,
+    beats,
+    possible_in_tables,
+    with_extra_states,
+)
 from fgraph.solvers.local.landscape import Landscape, building_seconds, without_counts
 from fgraph.solvers.local.neighbourhoods import as_tables, sum_of_peaks, sweep_seconds
 from fgraph.solvers.local.regions import RegionWalker
-from fgraph.solvers.search.feasibility import NONE_FOUND, best_alone, possible_states
+from fgraph.solvers.search.feasibility import NONE_FOUND, best_alone
 from fgraph.solvers.separately import solve_separately
 
 _FRUITLESS_WALKS = 6  # after which a search has settled
@@ -200,7 +206,9 @@ class _Turns:
     def find_possible(self) -> None:
         effort = self.effort
         guide = best_alone(effort.model)[1]
-        outcome, found = possible_states(effort.model, guide, effort.budget.clock_left / 2)
+        outcome, found = possible_in_tables(
+            effort.given, effort.model, guide, effort.budget.clock_left / 2
+        )
         if found is not None:
             effort.offer(found)
         elif outcome == "impossible":

@@ -10,7 +10,7 @@ from fgraph._native.local import Local
 from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
 from fgraph.factors.kinds import LOGICAL
-from fgraph.graph.model import Model, Values, peaks_of
+from fgraph.graph.model import Model, Values, peak_states
 from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query
 from fgraph.solvers.rewriting import lowered, one_part
@@ -48,13 +48,6 @@ def best_alone(model: Model) -> tuple[Array, Array]:
     return peak_states(model, scores), scores
 
 
-def peak_states(model: Model, scores: Array) -> Array:
-    start, sizes = model.structure.state_start[:-1], model.structure.n_states
-    peaks = np.flatnonzero(scores == peaks_of(scores, start, sizes))
-    states: Array = (peaks[np.searchsorted(peaks, start)] - start).astype(np.int32)
-    return states
-
-
 def possible_peaks(model: Model, guide: Array) -> Array | None:
     """Does the work of `possible_start` for a model without constraints."""
     states = peak_states(model, guide)
@@ -81,7 +74,7 @@ def possible_states(
     """
     try:
         if model.structure.has_global_constraints:
-            return _meeting_constraints(model, guide, seconds, effort)
+            return meeting_constraints(model, guide, seconds, effort)
         tables = lowered(model, maximise=True).model
     except TooLargeError:
         return "gave up", None
@@ -94,24 +87,25 @@ def possible_states(
     return outcome, None if found is None else found[: len(model.structure.n_states)]
 
 
-def _meeting_constraints(
+def meeting_constraints(
     model: Model, guide: Array, seconds: float, effort: float
 ) -> tuple[str, Array | None]:
+    """As `possible_states`, by the search that takes sums and counts as inequalities."""
     from fgraph.solvers.constraints.search import ConstraintSearch
 
     deadline, alone = time.monotonic() + seconds, best_alone(model)[1]
     promise = np.where(alone > -np.inf, guide[: len(alone)].clip(max=1e300), alone)
-    search, spent = ConstraintSearch(model, promise), 0.0
+    search, spent = ConstraintSearch(model, promise, seconds), 0.0
     for step in search.steps:
         if search.best is not None:
-            return "found", search.best
+            break
         spent += step if seconds == math.inf else 0
         if (
             time.monotonic() > deadline
             or spent > effort * _WORK * costs.SECONDS_PER_CONSTRAINT_WORK
         ):
             return "gave up", None
-    return "impossible", None
+    return "impossible" if search.best is None else "found", search.best
 
 
 def _search_and_anneal(

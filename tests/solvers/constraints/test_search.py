@@ -10,6 +10,10 @@ import fgraph as fg
 from fgraph.graph.factor_graph import model_of
 from fgraph.solvers import costs
 from fgraph.solvers.constraints import search
+from fgraph.solvers.constraints.program import Program
+from fgraph.solvers.constraints.refutation import is_refuted
+from fgraph.solvers.local.effort import possible_in_tables
+from fgraph.solvers.rewriting import lowered
 from fgraph.solvers.search.feasibility import best_alone
 from tests.support.constraints import constrained_model
 from tests.support.models import seeds
@@ -40,6 +44,7 @@ def hard_knapsack(n=60):
 def test_the_bound_holds_at_every_step_and_ends_at_the_optimum(monkeypatch, rng, scale, hurried):
     """In a hurry, even these small models meet restarts and searches near the best."""
     monkeypatch.setattr(search, "_SLICE", 1 if hurried else 10**6)
+    monkeypatch.setattr(search, "_FIRST_REFUTATION", 0)
     spec = constrained_model(rng, scale=scale)
     model, best = model_of(spec.graph), Enumeration(spec).best
     found = search.ConstraintSearch(model, best_alone(model)[1])
@@ -152,6 +157,55 @@ def test_too_few_states_for_some_of_the_variables_are_found_out():
     g.add_factor(x, fg.Linear(1, low=3))
     with pytest.raises(fg.ZeroProbabilityError):
         fg.most_probable(g, evidence=dict.fromkeys(range(20), frozenset(range(19))))
+
+
+def rota(n_workers, needs, by_tables=False):
+    """Two weeks of early, late and night shifts. Nobody works more than five days in a week."""
+    costs = np.random.default_rng(0).integers(0, 10, n_workers * 14 * 3)
+    g, x = with_costs(np.outer(costs, [0, 1]))
+    x = x.reshape(n_workers, 14, 3)
+    g.add_factors(x.reshape(n_workers, -1).T, fg.Linear(1, low=np.tile(needs, 14)))
+    g.add_factors(x.reshape(-1, 3), fg.Linear(1, high=1))
+    g.add_factors(x.reshape(-1, 21), fg.Linear(1, high=5))
+    g.add_factors(x[..., 2], fg.Linear(1, high=2))
+    for shift in 0, 1:
+        after_night = np.stack([x[:, :-1, 2], x[:, 1:, shift]], axis=-1).reshape(-1, 2)
+        if by_tables:
+            g.add_factors(after_night, potentials=[[1, 1], [1, 0]])
+        else:
+            g.add_factors(after_night, fg.Linear(1, high=1))
+    return g
+
+
+@pytest.mark.parametrize("by_tables", [False, True])
+def test_a_rota_without_slack_is_filled(by_tables):
+    model = model_of(rota(14, [4, 4, 2], by_tables))
+    found, spent = search.ConstraintSearch(model, best_alone(model)[1]), 0
+    while spent < 0.1:
+        spent += next(found.steps)
+    assert found.score > 1.2 * found.bound > -np.inf
+
+
+def test_the_solvers_of_tables_can_start_on_such_a_rota():
+    g = rota(14, [4, 4, 2])
+    given = model_of(g)
+    tables = lowered(given, maximise=True).model
+    found = possible_in_tables(given, tables, best_alone(tables)[1] - 100, np.inf)[1]
+    assert tables.log_scores(found[None]) == g.log_score(found[: g.n_variables]) > -np.inf
+
+
+def test_a_rota_with_too_few_workers_is_refuted():
+    with pytest.raises(fg.ZeroProbabilityError):
+        fg.most_probable(rota(14, [5, 4, 2]))
+
+
+@given(rng=seeds)
+@settings(max_examples=60)
+def test_only_impossible_models_are_refuted(rng):
+    spec = constrained_model(rng)
+    model = model_of(spec.graph)
+    if is_refuted(Program(model, best_alone(model)[1]), 1000, np.inf):
+        assert Enumeration(spec).best == -np.inf
 
 
 def test_an_unfinished_search_claims_nothing_reports_progress_and_keeps_its_start(monkeypatch):
