@@ -24,6 +24,13 @@ from fgraph.io.tokens import Words
 _PLAIN = bytes.maketrans(b'{}",:', b"[]   ")
 _TOKEN = re.compile(r'#[^\r\n]*|([][{}]|[^][{}\s",:#]+)', re.ASCII)
 _NUMBER_AS_KEY = re.compile(r'"[-+.\d]+"\s*:')
+_SOUND_QUOTES = re.compile(r'(?:[^"#]++|#[^\r\n]*+|"[^][{}\s",:#]*+")*+', re.ASCII)
+_ORDERS = [
+    ("problem", "variables", "functions"),
+    ("name", "mustbe"),
+    ("scope", "defaultcost", "costs"),
+    ("scope", "type", "params"),
+]
 _BOUND = re.compile(r"([<>])([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.ASCII | re.IGNORECASE)
 
 
@@ -61,6 +68,10 @@ class _File(Words):
         self.original = read_text(path)
         if key := _NUMBER_AS_KEY.search(self.original):
             raise error_at(path, self.original, key.start(), "a name cannot be a number")
+        sound = _SOUND_QUOTES.match(self.original)
+        if sound and sound.end() < len(self.original):  # it would be taken for several names
+            cause = "text in quotes cannot hold a space or any of , : # [ ] { }"
+            raise error_at(path, self.original, sound.end(), cause)
         data = self.original.encode().translate(_PLAIN)
         super().__init__(path, data.replace(b"[", b" [ ").replace(b"]", b" ] ").decode())
         self.at, self.next = 0, self.word(0)
@@ -74,6 +85,13 @@ class _File(Words):
         starts = (token.start() for token in _TOKEN.finditer(self.original) if token[1])
         offset = next(itertools.islice(starts, int(position), None), len(self.original.rstrip()))
         return error_at(self.path, self.original, offset, cause)
+
+    def unexpected(self, position: Integer, expected: str) -> FormatError:
+        for order in _ORDERS:
+            if self.word(position) in order:
+                expected += f" (fields must come in the order {', '.join(order)})"
+                break
+        return super().unexpected(position, expected)
 
     def advance(self) -> None:
         self.at += 1

@@ -8,7 +8,7 @@ from fgraph._native import storage
 from fgraph._support.limits import MAX_COUNT, max_described
 from fgraph._support.types import Array, FilePath
 from fgraph.graph.model import Model, Tables, Values
-from fgraph.io.files import extension_of, read_text
+from fgraph.io.files import error_at, extension_of, read_text
 from fgraph.io.plain import Plain
 from fgraph.io.tokens import Tokens, ranges
 
@@ -18,6 +18,7 @@ _COMMENT = re.compile(r"\n[ \t]*[cC][^\n]*")
 _WEIGHT_OF_LITERAL = re.compile(r"\n[ \t]*c p weight\b")
 _HEADER = re.compile(r"\s*p[ \t]+(w?cnf)(?=\s)([^\n#]*)", re.IGNORECASE)
 _HARD = re.compile(r"\n[ \t]*[hH](?=\s)")
+_ODD_LINE_END = re.compile(r"\n(?<! 0\n)(?<!\n\n)")
 _END = re.compile(r"\n[ \t]*%")  # SATLIB's files go on for a line after it
 
 
@@ -41,6 +42,8 @@ def read(path: FilePath) -> Model:
             first, top = 5, tokens.numbers[4]
             if not top > 0:
                 raise tokens.unexpected(4, "the weight of hard clauses")
+    else:
+        _check_line_ends(path, tokens.text)
     starts, ends = _clauses(tokens, first, is_weighted)
     if header and len(starts) != tokens.numbers[3]:
         raise tokens.unexpected(3, f"{len(starts)}, the number of clauses in the file")
@@ -52,6 +55,15 @@ def read(path: FilePath) -> Model:
     n_variables = most if header else int(abs(literals).max(initial=0))
     weights = np.where(weights >= top, np.inf, weights)
     return _model(n_variables, *_simplified(literals, lengths, weights))
+
+
+def _check_line_ends(path: FilePath, text: str) -> None:
+    """Without a count of clauses, nothing else shows that a missing 0 has joined two of them."""
+    for end in _ODD_LINE_END.finditer(text):
+        start = text.rfind("\n", 0, end.start()) + 1
+        words = text[start : end.start()].partition("#")[0].split()
+        if words and words[-1] != "0":
+            raise error_at(path, text, start, "this clause does not end with 0")
 
 
 def _clauses(tokens: Tokens, first: int, is_weighted: bool) -> tuple[Array, Array]:
