@@ -5,6 +5,7 @@ import unittest
 import pytest
 
 import fgraph as fg
+from fgraph.solvers.local import local_search
 
 dimod = pytest.importorskip("dimod")
 
@@ -33,6 +34,18 @@ def test_it_finds_the_lowest_energy(vartype, options):
     assert found.info["optimal"] == ("seed" not in options)
     if found.info["optimal"]:
         assert found.info["lower_bound"] == pytest.approx(lowest.energy)
+
+
+def test_further_reads_share_one_budget(monkeypatch):
+    budgets = []
+    monkeypatch.setattr(local_search, "improve", lambda e, *_: budgets.append(e.budget.total))
+    found = Sampler().sample(dimod.generators.ran_r(1, 8, seed=0), num_reads=50, seed=0)
+    assert len(found) == 50 and 0 < sum(budgets[1:]) <= budgets[0]
+
+
+def test_reads_stop_when_time_runs_out():
+    with pytest.warns(fg.ConvergenceWarning, match="after 1 of the 1000 reads"):
+        assert len(Sampler().sample_ising({0: 1}, {}, num_reads=1000, time_limit=0)) == 1
 
 
 def test_it_works_inside_a_composite():

@@ -64,6 +64,9 @@ class LocalSearch(Solver):
     def solve(self, query: Query) -> Answer:
         return solve_separately(query, self._solve_one)
 
+    def _budget(self, query: Query) -> Budget:
+        return Budget(query, 0.98)
+
     def _solve_one(self, query: Query) -> Answer:
         model, tables = query.model, None
         require_time_for_tables(replace(query, model=without_counts(model)))
@@ -71,7 +74,7 @@ class LocalSearch(Solver):
             require_time_for_tables(query, _PASSES_OVER_TABLES, DEFAULT_SECONDS)
             tables = as_tables(model, True)
         bound = math.inf if tables is None else sum_of_peaks(tables)
-        effort, converged = Effort(model, Budget(query, 0.98), bound, tables), True
+        effort, converged = Effort(model, self._budget(query), bound, tables), True
         query.offer(None, bound)
         if query.initial_states is not None:
             _offer(effort, query.initial_states[0])
