@@ -33,6 +33,7 @@ def data():
 @pytest.fixture
 def no_junction_tree(monkeypatch):
     """Makes every loopy graph too hard, so that small ones test the rest of the default."""
-    monkeypatch.setattr("fgraph.solvers.auto.marginals.may_be_counted", lambda query: False)
+    for module in ("marginals", "samples"):
+        monkeypatch.setattr(f"fgraph.solvers.auto.{module}.may_be_counted", lambda query: False)
     monkeypatch.setattr(choice, "_DEFAULT_ENTRIES", 0)
     monkeypatch.setattr(choice, "_ENTRIES_PER_STATE", 0)

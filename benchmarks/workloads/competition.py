@@ -43,6 +43,13 @@ def marginals(inputs):
             result.log_z / math.log(10), log_z, rel_tol=6e-6, abs_tol=1e-5
         )
         notes = {"exact": bool(result.exact and is_right), "Hellinger": round(float(distance), 5)}
+        miss, error = result.log_z / math.log(10) - log_z, result.standard_error / math.log(10)
+        notes |= {
+            "Hellinger within 0.01": bool(distance <= 0.01),
+            "says exact": result.exact,
+            "log10 Z": f"{miss:+.4f} ± {error:.2g}",
+            "within 3 errors": abs(miss) <= 3 * error + 6e-6 * abs(log_z) + 1e-5,
+        }
         return Answer(notes=notes | {"solver": result.solver})
 
     return solve

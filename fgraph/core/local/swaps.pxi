@@ -15,7 +15,7 @@ from libc.stdint cimport uint64_t
 from fgraph.core.types cimport TABLE_KIND, Structure, i32, i64, table_at
 
 cdef enum:
-    MOST_TURNS = 16
+    MOST_TURNS = 32
 
 cdef double DEEPEST_ZERO = -1e9  # relative to the present value; it keeps the differences finite
 

@@ -128,7 +128,7 @@ class Auto(_Limited):
         try:
             return self._exactly(query, lambda solver, own: solver.sample(own, n, seed))
         except TooLargeError:
-            from fgraph.solvers.auto.marginals import approximate_samples  # slow to load
+            from fgraph.solvers.auto.samples import approximate_samples  # slow to load
 
             return approximate_samples(query, n, seed)
 

@@ -1,4 +1,4 @@
-"""The automatic choice for marginals, log Z and samples that the junction tree cannot afford."""
+"""The automatic choice for marginals and log Z, where the junction tree cannot afford them."""
 
 import contextlib
 import dataclasses
@@ -8,15 +8,15 @@ import numpy as np
 
 from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError, TooLargeError
-from fgraph.factors.kinds import LOGICAL
+from fgraph.factors.kinds import LOGICAL, Code
+from fgraph.graph.model import Model
 from fgraph.solvers import costs
 from fgraph.solvers.auto.counting import counted, may_be_counted
-from fgraph.solvers.auto.estimates import improved, resampled, with_unweighed_modes
+from fgraph.solvers.auto.estimates import improved, with_unweighed_modes
 from fgraph.solvers.auto.modes import may_have_modes
 from fgraph.solvers.base import Answer, Query
 from fgraph.solvers.budget import DEFAULT_SECONDS, Budget, require_time_for_tables
 from fgraph.solvers.exact.mini_buckets import Refinement
-from fgraph.solvers.local.gibbs import Gibbs, seconds_per_sweep, with_time_for_samples
 from fgraph.solvers.local.mean_field import MeanField
 from fgraph.solvers.passing.bp import BP
 from fgraph.solvers.passing.schedules import is_one_forest
@@ -24,9 +24,12 @@ from fgraph.solvers.rewriting import lowered
 from fgraph.solvers.sampling.chains import MarkovChains
 from fgraph.solvers.sampling.islands import Sampler
 from fgraph.solvers.sampling.replicas import Replicas
+from fgraph.solvers.search.feasibility import has_constraints
 from fgraph.solvers.separately import solve_separately
 
 _TOLERANCE = 1e-3  # below the usual error of the approximation itself
+_MOST_CONSTANTS = 32
+_SETTLED = 0.03  # if larger clusters move no marginal by more, sampling has little to add
 _PASSES_FOR_CLUSTERS, _PASSES_FOR_BOUNDS = 80, 8  # that the budget must buy to make them worthwhile
 
 
@@ -51,44 +54,30 @@ def _estimated(query: Query, samplers: list[Sampler]) -> Answer:
             return solve_separately(query, lambda one: _by_clusters(one, samplers))
     if samplers:
         return _by_bp_and_sampling(query, samplers)
-    if not may_have_modes(query.model):
+    if not (may_have_modes(query.model) or _is_worth_sampling(query)):
         return _by_bp_and_bounds(query, passes)
     if _affords_sampling(query):
         return solve_separately(query, lambda one: _by_bp_and_sampling(one, []))
     return with_unweighed_modes(_by_bp_and_bounds(query, passes))
 
 
-def approximate_samples(query: Query, n: int, seed: int) -> Answer:
-    """Gibbs sampling, and weighted populations if its chains do not agree."""
-    rng = np.random.default_rng(seed)
-
-    def draw(one: Query) -> Answer:
-        exact, samplers = (
-            counted(one, n, int(rng.integers(2**63))) if may_be_counted(one) else (None, [])
-        )
-        if exact:
-            return exact
-        budget = Budget(one, 0.97)
-        is_long = budget.is_timed and n * seconds_per_sweep(one.model) > budget.total / 4
-        if is_long or not (samplers or Replicas.suits(one, budget) or _affords_bounds(one)):
-            return Gibbs().within(one, budget, n, rng)
-        answer = Gibbs().within(one, budget.part(0.35), n, rng)
-        if answer.converged.item():
-            return answer
-        budget.charge(0.35 * budget.total)
-        return resampled(one, answer, _proposal(one, budget), budget, rng, samplers)
-
-    return solve_separately(with_time_for_samples(query, n), draw)
+def _is_worth_sampling(query: Query) -> bool:
+    """Given time, on one graph with logical factors. Samplers get nowhere among parity checks."""
+    structure = query.model.structure
+    if query.time_limit == math.inf or not query.model.is_plain:
+        return False
+    has_rules = len(structure.factors_of(*LOGICAL)) and not len(structure.factors_of(Code.PARITY))
+    return bool(has_rules) and affords_bounds(query)
 
 
 def _affords_sampling(query: Query) -> bool:
     budget = Budget(query, 0.75 / (max(query.n_rows, 1) if query.time_limit < math.inf else 1))
     if query.task == "marginals" and MarkovChains.suits(query, budget):
         return True
-    return Replicas.suits(query, budget) or _affords_bounds(query)
+    return Replicas.suits(query, budget) or affords_bounds(query)
 
 
-def _affords_bounds(query: Query) -> bool:
+def affords_bounds(query: Query) -> bool:
     """Along with sampling, which gets most of the budget."""
     passes = _affordable_passes(query)
     if not passes:
@@ -142,8 +131,14 @@ def _by_bp_and_bounds(query: Query, passes: float) -> Answer:
 def _by_clusters(query: Query, samplers: list[Sampler]) -> Answer:
     budget, refinement = Budget(query, 0.97), Refinement(query, False, _TOLERANCE, None)
     share = 0.08 if samplers else 0.2  # clusters tell little about a formula
-    answer = refinement.run(budget.part(share), None)
-    if answer.exact.item():
+    may_be_easy = (
+        query.task == "marginals"
+        and not samplers
+        and not (budget.is_timed or has_constraints(query.model) or may_have_modes(query.model))
+    )
+    answer = refinement.run(budget.part(1.0 if may_be_easy else share), None)
+    is_easy = may_be_easy and answer.converged.item() and refinement.drift <= _SETTLED
+    if is_easy or answer.exact.item():
         return answer
     if not answer.converged.item():
         answer.warning = "JoinGraph did not converge; a longer time_limit may help"
@@ -175,7 +170,7 @@ def _sampled(
         guide = earlier.best.marginals[0]
     elif answer.marginals is not None:
         guide = answer.marginals[0]
-    if earlier or _affords_bounds(query):
+    if earlier or affords_bounds(query):
         with contextlib.suppress(TooLargeError):
             proposal = earlier or Refinement(query, True, _TOLERANCE, None)
             part = budget.part(0.15 if samplers else 0.45 if query.task == "log_z" else 0.25)
@@ -187,16 +182,6 @@ def _sampled(
     return improved(query, answer, proposal, guide, budget, samplers)
 
 
-def _proposal(query: Query, budget: Budget) -> Refinement | None:
-    if _affords_bounds(query):
-        with contextlib.suppress(TooLargeError):
-            refinement, part = Refinement(query, True, _TOLERANCE, None), budget.part(0.3)
-            refinement.run(part, None)
-            budget.charge(part.spent)
-            return refinement
-    return None
-
-
 def _bounds(
     query: Query,
     budget: Budget | None = None,
@@ -206,13 +191,27 @@ def _bounds(
     budget = budget or Budget(query, 0.9, seconds=1.1)
     refinement = refinement or Refinement(query, True, _TOLERANCE, None)
     refinement.bounds, lower, part = True, -math.inf, budget.part(0.25)
-    start = None if guide is None else np.log(np.maximum(guide, 1e-300, dtype=float))
-    with contextlib.suppress(FactorGraphError):  # it may find no possible assignment to start from
-        lower = MeanField(tol=1e-3).fit(query, part, start).lower_bound.item()
+    starts = [None if guide is None else np.log(np.maximum(guide, 1e-300, dtype=float))]
+    if may_have_modes(query.model):  # message passing may have ended between them
+        starts.insert(0, _best_constant(query.model))
+    if query.task == "log_z" or not has_constraints(query.model):  # under which it is loose
+        for start in starts:
+            with contextlib.suppress(FactorGraphError):  # it may find no possible start
+                lower = max(lower, MeanField(tol=1e-3).fit(query, part, start).lower_bound.item())
     budget.charge(part.spent)
     answer = refinement.run(budget, None)
     answer.lower_bound = np.minimum(np.maximum(answer.lower_bound, lower), answer.upper_bound)
     return answer
+
+
+def _best_constant(model: Model) -> Array:
+    """Log scores that favour the best assignment in which all variables take the same state."""
+    sizes, start = model.structure.n_states, model.structure.state_start
+    numbers = np.arange(min(sizes.max(), _MOST_CONSTANTS), dtype=np.int32)
+    states = np.minimum(numbers[:, None], sizes - 1)
+    scores = np.full(start[-1], -30.0)
+    scores[start[:-1] + states[model.log_scores(states).argmax()]] = 0
+    return scores
 
 
 def _add_bounds(query: Query, answer: Answer, bounds: Answer) -> None:

@@ -4,6 +4,8 @@ That takes couplings which carry order from one variable to ever more others, an
 too weak to say which order it is.
 """
 
+import math
+
 import numpy as np
 
 from fgraph._support.types import Array
@@ -19,8 +21,6 @@ _DECISIVE = 10.0  # evidence, in nats, beyond which more makes no difference
 
 
 def may_have_modes(model: Model) -> bool:
-    if len(model.structure.factors_of(*LOGICAL)):
-        return False
     if model.n_rows is None:
         return _has_weak_evidence(model)
     rows = np.unique(np.linspace(0, model.n_rows - 1, min(model.n_rows, _ROWS)).astype(int))
@@ -56,7 +56,7 @@ def _has_weak_evidence(model: Model) -> bool:
                 degree, coupling = degree + len(own), coupling + np.ptp(own, axis=(1, 2)).sum()
                 prefers_agreement &= (own.argmax(axis=2) == np.arange(size)).all()
                 reach += _correlations(own).sum()
-    if not degree or reach * (1 / len(picked) - 1 / degree) < _SPREADING:
+    if not degree or reach * (1 / len(picked) - 1 / degree) < _SPREADING * _onset(sizes.max()):
         return False
     if prefers_agreement and _lead(fields) * len(structure.n_states) > 3 * _DECISIVE:
         return False
@@ -69,7 +69,8 @@ def _has_weak_evidence(model: Model) -> bool:
 
 
 def _glance(model: Model) -> tuple[Array, Array, Array]:
-    """Some variables, in rising order; their places in the scopes; and the factors of those."""
+    """Some variables, in rising order; their places in the scopes; and the factors of those, unless
+    they are logical."""
     structure = model.structure
     n, n_links = len(structure.n_states), len(structure.scope)
     entries = n_links / max(n, 1) * float(structure.n_states.max(initial=1)) ** 2
@@ -80,9 +81,16 @@ def _glance(model: Model) -> tuple[Array, Array, Array]:
     is_picked[picked] = True
     links = np.flatnonzero(is_picked.take(structure.scope))
     factors = structure.scope_start.searchsorted(links, side="right") - 1
+    is_plain = ~structure.are_of(factors, *LOGICAL)
+    links, factors = links[is_plain], factors[is_plain]
     if with_factors(model, np.unique(factors)).structure.table_sizes().sum() > 4 * _ENTRIES:
         return picked[:0], links, factors
     return picked, links, factors
+
+
+def _onset(k: int) -> float:
+    """With more states than two, order sets in all at once and sooner, as in Potts' mean field."""
+    return 1.0 if k <= 2 else 2 * (k - 1) * math.log(k - 1) / (k * (k - 2))
 
 
 def _lead(fields: Array) -> float:

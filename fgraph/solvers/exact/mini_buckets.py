@@ -135,6 +135,7 @@ class Refinement:
         self.plan = plan_of_any_width(query, self.planning_seconds)
         self.passes = self.updates = 0
         self.best: Fit | None = None  # of the last run
+        self.drift = 0.0  # the most that a marginal changed when the clusters last grew
         self.culprit = self.plan.reduced.culprit
 
     def run(self, budget: Budget, size: float | None) -> Answer:
@@ -151,6 +152,7 @@ class Refinement:
             is_better = found.disagreement <= max(fit.disagreement, _NEARLY_AGREED)
             if self.bounds:
                 is_better = found.is_exact or found.log_z <= fit.log_z
+            self.drift = float(np.abs(found.marginals - fit.marginals).max(initial=0))
             fit = found if is_better else fit
             if is_last:
                 break

@@ -27,6 +27,7 @@ from fgraph.solvers.separately import solve_separately
 
 _CHAINS = 4
 _BURN_IN = 0.2  # of each chain
+_SCORES = 32  # of each chain, that show whether it has settled
 _AS_GOOD_AS_HARD = 4096  # a penalty that no single variable can climb
 _KEPT_STATES = 2**22  # for factor marginals
 _REGION, _REGION_LIMIT = 2000, 2**10
@@ -41,7 +42,8 @@ class Gibbs(Solver):
     get past hard constraints, so if there are any, a sweep also draws a random region exactly. Four
     chains start from scattered states, and drop their first fifth.
 
-    tol: `converged` means that no chain's marginals differ from the mean by more.
+    tol: `converged` means that no chain's marginals differ from the mean by more, and that
+        the chains' scores have settled at one level.
     max_iter: the sweeps of each chain. The default is as many as the budget allows.
     seed: for marginals; `sample` takes its own `rng`.
     """
@@ -92,6 +94,9 @@ class Gibbs(Solver):
             answer.states = np.resize(kept, (1, n, kept.shape[1]))
         if self.tol and spread > self.tol:
             answer.warning = f"Gibbs did not converge: its chains' marginals differ by {spread:.2g}"
+        elif self.tol and not chains.have_settled():
+            answer.converged[:] = False
+            answer.warning = "Gibbs did not converge: its chains' scores differ, or still rise"
         if n is not None and len(kept) < n:
             answer.converged[:] = False
             answer.warning = f"time_limit ended Gibbs after {len(kept):,} samples, which repeat"
@@ -158,7 +163,8 @@ class Chains:
         budget: Budget,
         threads: int | None,
     ) -> None:
-        self.states, self.budget, self.threads = states, budget, threads
+        self.model, self.states, self.budget, self.threads = model, states, budget, threads
+        self.scores: list[Array] = []  # of all chains, at even steps after the burn-in
         self.regions = Neighbourhoods(model, seed) if by_regions and states.size else None
         self.local = self.regions.local if self.regions else Local(model, seed)
         self.sums = np.zeros((len(states), 3, model.structure.state_start[-1]))
@@ -171,6 +177,17 @@ class Chains:
         weights = (found.var(axis=0).sum(axis=1, keepdims=True) + 1e-30) ** -2
         mixed: Array = (found * weights).sum(axis=1) / weights.sum()
         return mixed
+
+    def have_settled(self) -> bool:
+        """Whether the scores vary less between the chains, and their halves, than within them.
+
+        Swaps make the marginals of chains agree long before their domains have merged.
+        """
+        half = len(self.scores) // 2
+        if half < 4:
+            return True
+        scores = np.hstack([self.scores[:half], self.scores[-half:]])
+        return bool(scores.mean(axis=0).var() <= 0.7 * scores.var(axis=0).mean() + 0.25)
 
     def affordable_sweeps(self) -> int:
         budget = self.budget
@@ -213,12 +230,15 @@ class Chains:
             if budget.clock_left >= turn:
                 self.advance(min(stretch, burn_in - done), None)
         sweeps -= burn_in
+        step = max(sweeps // _SCORES, 1)
         picks = np.linspace(sweeps - 1, 0, min(wanted, sweeps)).astype(int)[::-1]
         while self.counted < sweeps and (budget.clock_left > 0 or not self.counted):
             samples = self.advance(min(stretch, sweeps - self.counted), self.sums)
             first, self.counted = self.counted, self.counted + samples.shape[1]
             due = picks[slice(*np.searchsorted(picks, [first, self.counted]))]
             kept.append(samples[:, due - first])
+            for sweep in range(-first % step, samples.shape[1], step):
+                self.scores.append(self.model.log_scores(samples[:, sweep].copy()).ravel())
         found = np.concatenate(kept, axis=1)
         return found if found.shape[1] else self.states[:, None]
 

@@ -28,15 +28,18 @@ def blend_log_z(answer: Answer, estimate: Estimate) -> None:
     answer.standard_error = np.full((1, 1), math.hypot(estimate.error, shift))
 
 
-def blend_marginals(answer: Answer, estimate: Estimate, model: Model) -> None:
-    """No probability moves further from the sampler's than three of its standard errors."""
+def blend_marginals(answer: Answer, estimate: Estimate, model: Model, most: float) -> None:
+    """No probability moves further from the sampler's than three of its standard errors.
+
+    `most` is the largest share that message passing may get.
+    """
     assert answer.marginals is not None
     structure, gaps = model.structure, answer.marginals[0] - estimate.marginals
     share = 2 * estimate.variances[estimate.is_asked].sum()
     share /= max(float((gaps[estimate.is_asked] ** 2).sum()), 1e-300)
     errors = np.maximum(np.sqrt(estimate.variances), max(estimate.marginal_error, 1e-100))
     farthest = peaks_of(np.abs(gaps) / errors, structure.state_start[:-1], structure.n_states)
-    shares = np.minimum(share, 3 / np.maximum(farthest, 3)).clip(min=_LEAST_SHARE)
+    shares = np.minimum(min(share, most), 3 / np.maximum(farthest, 3)).clip(min=_LEAST_SHARE)
     if (shares < 1).any():
         marginals = estimate.marginals + shares * gaps
         answer.marginals = marginals[None].astype(answer.marginals.dtype)
@@ -46,7 +49,7 @@ def blend_marginals(answer: Answer, estimate: Estimate, model: Model) -> None:
 
 @dataclass
 class Blend(State):
-    """Factor marginals from both sources, scaled until they agree with those of the variables."""
+    """Factor marginals from both sources, scaled towards those of the variables."""
 
     drawn: Drawn
     passed: State

@@ -12,6 +12,7 @@ from fgraph.solvers.sampling.islands import Estimate, Sampler, weighted_moments
 from fgraph.solvers.search.feasibility import best_alone
 
 _CHAINS, _FEWEST_SWEEPS = 8, 25
+_UNSETTLED_ERROR = 0.04  # a guess at the bias of chains that have not reached their distribution
 
 
 class MarkovChains(Sampler):
@@ -37,7 +38,8 @@ class MarkovChains(Sampler):
         if chains is None:
             return None
         samples = chains.run(chains.affordable_sweeps(), math.ceil(n_samples / _CHAINS))
-        moments = weighted_moments(chains.marginals(), np.full(_CHAINS, 1 / _CHAINS))
+        mean, variances = weighted_moments(chains.marginals(), np.full(_CHAINS, 1 / _CHAINS))
+        variances += 0 if chains.have_settled() else _UNSETTLED_ERROR**2
         updates = chains.sweeps * chains.states.size
         shuffled = self.rng.permutation(np.concatenate(samples))
-        return Estimate(self.name, math.nan, math.inf, *moments, shuffled, updates)
+        return Estimate(self.name, math.nan, math.inf, mean, variances, shuffled, updates)

@@ -14,6 +14,7 @@ from fgraph.solvers.base import Query, threads_for
 from fgraph.solvers.budget import Budget
 
 _ISLANDS, _FEWEST_ISLANDS, _MOST_ISLANDS = 16, 6, 256
+_CAUTION = 0.4  # shrinks the islands of a first timed run, so that enough finish on a slow machine
 _WIDEST_SPREAD = 3.0  # of the islands' log Z; past it, their mean may be short by any amount
 _FLOAT32_ERROR = 1e-7  # relative, in each variable's share of log Z
 ISLAND_BYTES = 2**26
@@ -33,10 +34,12 @@ class Estimate(NamedTuple):
 
     @property
     def marginal_error(self) -> float:
-        """The root mean square of the marginals' standard errors."""
-        return math.sqrt(
-            self.variances[self.is_asked].sum() / (self.variances[self.is_asked].size or 1)
-        )
+        return self.typical(self.variances)
+
+    def typical(self, squares: Array) -> float:
+        """A root mean square over the variables, each as if it had two states."""
+        n_variables = max(self.marginals[self.is_asked].sum(), 1)
+        return math.sqrt(squares[self.is_asked].sum() / (2 * n_variables))
 
 
 class Sampler(ABC):
@@ -82,7 +85,7 @@ class IslandSampler(Sampler):
     def __init__(self, query: Query, structure: Structure, rng: np.random.Generator) -> None:
         """`structure` starts with the variables of the query."""
         self.query, self.structure, self.rng = query, structure, rng
-        self.speed = 1.0  # estimated seconds of work that one thread does in a second
+        self.speed = 1.0  # estimated seconds of work that a thread does in a second
 
     @abstractmethod
     def shape_for(self, seconds: float) -> Shape:
@@ -97,7 +100,9 @@ class IslandSampler(Sampler):
         work, count = seconds, _ISLANDS
         if budget.is_timed:
             work, count = seconds * self.speed * threads, max(_ISLANDS, 2 * threads)
-        shape = self.shape_for(work / count)
+        shape = self.shape_for(
+            work / count * (_CAUTION if budget.is_timed and self.speed == 1 else 1)
+        )
         count = min(int(work / shape.seconds), _MOST_ISLANDS)
         if count < _FEWEST_ISLANDS:
             return None
@@ -160,7 +165,10 @@ def weighted_moments(rows: Array, weights: Array) -> tuple[Array, Array]:
     mean = (weights[:, None] * rows).sum(axis=0)  # not by BLAS, whose sums depend on its threads
     if len(rows) == 1:
         return mean, np.full(len(mean), 0.25)
-    return mean, ((rows - mean) ** 2).sum(axis=0) / (len(rows) - 1) * (weights**2).sum()
+    squares, share = (rows - mean) ** 2, (weights**2).sum()
+    if share > 1 / 3:  # too few count to judge by them alone
+        return mean, squares.sum(axis=0) / (len(rows) - 1) * share
+    return mean, (weights[:, None] ** 2 * squares).sum(axis=0) / (1 - share) ** 2
 
 
 def mean_with_error(logs: Array) -> tuple[float, float]:
@@ -172,8 +180,9 @@ def mean_with_error(logs: Array) -> tuple[float, float]:
     weights, finite = np.exp(logs - logs.max()), logs[np.isfinite(logs)]
     value = float(logs.max() + math.log(weights.mean()))
     spread = float(finite.std(ddof=1)) if len(finite) >= _FEWEST_ISLANDS else math.inf
-    if spread > _WIDEST_SPREAD:
-        return value, math.inf
     seen = weights.var(ddof=1) / weights.mean() ** 2 / len(logs)
+    if spread > _WIDEST_SPREAD:  # unless several agree, and the others only missed a mode
+        n_agreeing = weights.sum() ** 2 / (weights**2).sum()
+        return value, 2 * math.sqrt(seen) if n_agreeing >= _FEWEST_ISLANDS - 1 else math.inf
     log_normal = spread**2 / len(finite) + spread**4 / (2 * (len(finite) - 1))
     return value, math.sqrt(max(seen, log_normal) * (1 + 5 / (len(logs) - 3)))  # about Student's t

@@ -26,6 +26,7 @@ from fgraph.solvers.search.feasibility import best_alone
 _BLOCK = 32
 _FEWEST_STAGES = 32
 _SWEEPS_PER_VARIABLE = 80  # over all replicas; with fewer, their weights are hopelessly uneven
+_COOLED_UNARY = 8.0  # nats. Weak evidence that held from the start would choose a mode too soon
 _MEASURED_SHARE = 0.1  # of the sweeps, if marginals are wanted
 _WORK_OF_TWO, _WORK_PER_STATE = 22, 18  # to draw a variable; an entry of W is the unit
 
@@ -42,7 +43,7 @@ class Pairs(NamedTuple):
 
 
 class Replicas(IslandSampler):
-    """Cools from the unary factors alone to the whole model. It takes soft factors on pairs.
+    """Cools from a nearly flat distribution to the whole model. It takes soft factors on pairs.
 
     The stages lie closest where the energy varies most, going by the run before.
     """
@@ -55,7 +56,7 @@ class Replicas(IslandSampler):
         self.seconds_to_start = _seconds_to_lay_out(self.structure)
         self.seconds = _seconds_per_sweep(self.structure, len(pairs.weight))
         rows = np.repeat(np.arange(len(pairs.bias)), np.diff(pairs.start))
-        strongest = np.bincount(rows, np.abs(pairs.weight)).max(initial=1)
+        strongest = np.bincount(rows, np.abs(pairs.weight)).max(initial=_COOLED_UNARY)
         self.coldness = np.expm1(np.linspace(0, np.log1p(strongest), _FEWEST_STAGES)) / strongest
         self.lengths: Array | None = None  # from the start to each of `coldness`
 
@@ -119,12 +120,15 @@ def _pairs_of(model: Model) -> Pairs:
     first = storage.starts(np.where(sizes == 2, np.int32(1), sizes))
     alone, arity = best_alone(model)[1], np.diff(structure.scope_start)
     peaks = peaks_of(alone, state_start, sizes)
-    unary = np.maximum(alone - peaks, -1e30)
+    cooled = np.maximum(alone - peaks, -_COOLED_UNARY)
+    unary = np.maximum(alone - peaks - cooled, -1e30)
     log_z = peaks[state_start].sum() + np.log(np.add.reduceat(np.exp(unary), state_start)).sum()
     log_z += model.values.first_values(np.flatnonzero(arity == 0)).sum()
     of_two = state_start[sizes == 2]
     unary[of_two + 1] -= unary[of_two]
-    bias, entries = np.zeros(first[-1]), [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    log_z += cooled[of_two].sum()
+    cooled[of_two + 1] -= cooled[of_two]
+    bias, entries = np.delete(cooled, of_two), [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for same in alike(structure, np.flatnonzero(arity == 2)):
         tables, firsts = model.log_tables(same), first[structure.scopes_of(same)]
         log_z += tables[:, -1, 0].sum()

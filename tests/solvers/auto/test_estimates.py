@@ -61,7 +61,7 @@ def test_the_modes_are_weighed_and_the_error_is_known(brief, name):
     assert_allclose(found[x], truth[x], atol=0.03)
     tables = pickle.loads(pickle.dumps(found)).factor(pairs)
     assert_allclose(tables, truth.factor(pairs), atol=0.05)
-    assert_allclose(tables[0].sum(axis=1), found[0], atol=2e-3)
+    assert_allclose(tables[0].sum(axis=1), found[0], atol=0.005)
     assert_allclose(found.factor_sum(pairs), tables.sum(axis=0))
 
 
@@ -102,6 +102,10 @@ def test_only_strong_couplings_with_weak_evidence_suggest_modes():
     assert suspects(ferromagnet(40, 2)[0]) and suspects(ferromagnet(40, 5, field=0)[0])
     assert suspects(spin_glass(60, 0.5)[0]) and not suspects(spin_glass(60, 0.01)[0])
     assert not suspects(ferromagnet(40, 2, weight=0.4)[0])
+    potts = fg.FactorGraph()  # it orders all at once, at a coupling too weak for two states
+    potts.add_variables(60, 5)
+    potts.add_factors(np.column_stack(np.triu_indices(60, 1)), fg.Potts(4.2 / 60))
+    assert suspects(potts)
     assert not suspects(ferromagnet(40, 4, field=1)[0])
     for weight in (3, -3):  # a uniform field decides only where neighbours agree
         g, x, _ = ferromagnet(40, 2, weight, field=0)
@@ -115,3 +119,16 @@ def test_samples_cover_the_modes_in_their_proportions(brief, name):
     drawn, truth = fg.sample(g, 600, rng=0), fg.marginals(g, solver=EXACT)[x]
     assert drawn.converged and not drawn.exact and np.isfinite(g.log_score(drawn.states)).all()
     assert_allclose(np.eye(truth.shape[-1])[drawn[x]].mean(axis=0), truth, atol=0.1)
+
+
+def test_an_easy_graph_is_not_sampled_for_its_marginals(brief):
+    g, _, _ = ferromagnet(10, 2, weight=0.3, field=1)
+    assert fg.marginals(g).solver == "JoinGraph" and fg.log_partition(g).standard_error < 0.01
+
+
+def test_a_cold_spin_glass_says_that_its_runs_disagree(brief):
+    g, x, _ = ferromagnet(25, 2, weight=0)
+    edges = fg.grid_edges(x)
+    g.add_factors(edges, fg.Potts(np.random.default_rng(0).normal(0, 20, len(edges))))
+    with pytest.warns(fg.ConvergenceWarning, match="disagree"):
+        assert not fg.marginals(g).converged

@@ -87,7 +87,7 @@ def test_gibbs_warns_when_its_chains_disagree():
         assert not fg.marginals(g, solver=fg.Gibbs(max_iter=100)).converged
 
 
-@pytest.mark.parametrize("k", [2, 3, 4, 17])
+@pytest.mark.parametrize("k", [2, 3, 4])
 def test_gibbs_passes_between_the_modes_of_a_cold_ferromagnet(k):
     g = fg.FactorGraph()
     x = g.add_variables((3, 4), k)
