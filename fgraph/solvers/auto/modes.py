@@ -33,7 +33,8 @@ def _has_weak_evidence(model: Model) -> bool:
     """Beside its couplings. The more neighbours, the stronger the evidence that they overrule."""
     structure = model.structure
     picked, links, factors = _glance(model)
-    if len(picked) < _FEWEST_VARIABLES:
+    arities = structure.scope_start[factors + 1] - structure.scope_start[factors]
+    if len(picked) < _FEWEST_VARIABLES or arities.max(initial=0) < 2:
         return False
     sizes, axes = structure.n_states[picked], links - structure.scope_start[factors]
     fields, owners = (
