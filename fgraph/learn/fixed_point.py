@@ -22,7 +22,9 @@ def fixed_point_gradient(
         `marginals` to the log-potentials of those states, or nothing if it is given None. It must
         be good to about 12 digits.
     marginals: the probabilities of the states that the loss depends on.
-    slopes: the derivative of the loss by each of them.
+    slopes: the derivative of the loss by each of them. Keep these bounded, as by adding a constant
+        to a probability before taking its log: steep slopes at rare states that are likely given
+        each other make the difference inaccurate.
     """
     # Nudging potentials, not their logs, stays linear where a rare state has a steep slope.
     step = _NUDGE / (np.abs(marginals * slopes).max(initial=0) or 1)

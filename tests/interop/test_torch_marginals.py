@@ -172,7 +172,32 @@ def test_the_gradient_at_the_fixed_point_is_that_of_many_sweeps():
         found = marginals(g, zip(factors, tensors, strict=True), sweeps=sweeps, damping=0.1)
         loss = found[3][0] - found.log(0)[1] + 0.5 * found.log_z
         slopes.append(torch.cat([own.flatten() for own in torch.autograd.grad(loss, tensors)]))
-    assert_allclose(*slopes, atol=2e-5)
+    assert_allclose(*slopes, atol=1e-8)
+
+
+@pytest.mark.parametrize(("k", "weight", "lead"), [(2, 5.0, 2), (3, 5.0, 2), (3, 0.5, 1000)])
+def test_the_fixed_point_has_the_gradient_of_a_confident_mistake(k, weight, lead):
+    g, x = grid((3, 3), k)
+    unaries = leaves((2, 3, 3, k))[0].detach() + lead * torch.eye(k)[0]
+    unaries[:, 0, 0, 0] = -math.inf
+    table = weight * torch.eye(k).double()
+
+    def loss(unaries, table, sweeps):
+        given = [(x, unaries), (range(9, 21), table)]
+        return -marginals(g, given, sweeps=sweeps, damping=0.1, batch=True).log(x)[..., 1].sum()
+
+    found, expected = (torch.func.grad(loss, (0, 1))(unaries, table, own) for own in (None, 40))
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-7)
+
+
+def test_the_fixed_point_refuses_a_second_derivative():
+    g, x = grid((2, 2), 2)
+    (unaries,) = leaves((2, 2, 2))
+    found = marginals(g, [(x, unaries)], sweeps=None)
+    for loss in (found.log(0)[0], found.log_z):
+        (slopes,) = torch.autograd.grad(loss, unaries, create_graph=True)
+        with pytest.raises(NotImplementedError, match="second derivatives"):
+            (slopes.square().sum() + unaries.sum()).backward()
 
 
 def test_rounding_does_not_grow_in_the_gradient_of_many_sweeps():
