@@ -13,7 +13,6 @@ from vision.descriptors import LocalContrasts
 from vision.models import NeuralCRF, PixelCRF
 from vision.models.neural import opinions
 from vision.models.pixelwise import _layers, calibration, field
-from vision.models.pixelwise.points import PointNetwork
 from vision.models.pixelwise.unet import UNet
 from vision.sheets import are_masks, block_folds, stroke_folds, stroke_numbers, typical_weights
 
@@ -101,7 +100,7 @@ def test_calibration_finds_the_bias_and_gives_a_rare_class_its_area():
     labels, ones = rng.binomial(1, softmax(logits, axis=1)[:, 1]), np.ones(20_000)
     bias = calibration.best_bias(logits + np.float32([0, 2]), labels, ones)
     assert bias[1] - bias[0] == pytest.approx(-2, abs=0.1)
-    found = calibration.leant(logits, calibration.best_leaning(logits, labels, ones))
+    found = calibration.leant(logits, calibration.best_leaning(logits, labels, ones, np.ones(2)))
     assert logits.argmax(axis=1).sum() < 0.85 * labels.sum()
     assert found.argmax(axis=1).sum() == pytest.approx(labels.sum(), rel=0.02)
 
@@ -138,7 +137,7 @@ def test_a_labelled_corner_is_a_mask_and_strokes_are_not():
 
 @end_to_end
 def test_thin_walls_get_a_unet_true_areas_and_honest_figures(fitted):
-    assert [type(own) for own in fitted.model_.networks_] == [PointNetwork, UNet]
+    assert isinstance(fitted.model_.networks_[-1], UNet)
     assert fitted.model_.partner is None
     image, mask = walls(9, (200, 260))  # in tiles
     (found,) = fitted.predict_proba([image])

@@ -6,7 +6,7 @@ from vision._types import Array
 from vision.models.neural import opinions
 from vision.models.neural.network import softmax
 
-MOST_LEANING = 1.5  # more would flood an image with a class that cannot be told from the rest
+MOST_LEANING = 1.9  # more would flood an image with a class that cannot be told from the rest
 _N_ROUNDS = 30
 
 
@@ -28,12 +28,17 @@ def best_bias(logits: Array, labels: Array, weights: Array) -> Array:
     return bias
 
 
-def best_leaning(logits: Array, labels: Array, weights: Array) -> Array:
-    """The one for `leant` under which each class is the likeliest on as many pixels as it has."""
+def best_leaning(logits: Array, labels: Array, weights: Array, growth: Array) -> Array:
+    """The one for `leant` that makes each class likeliest on `growth` times its true area.
+
+    The commonest class gets the rest.
+    """
     leaning, areas = np.zeros(logits.shape[1], np.float32), _areas(labels, weights, logits)
+    wanted = areas * growth
+    wanted[areas.argmax()] = max(areas.max() - (wanted - areas)[areas < areas.max()].sum(), 1)
     for done in range(_N_ROUNDS):
         found = _areas(leant(logits, leaning).argmax(axis=1), weights, logits)
-        leaning += 1.5 * (1 - done / _N_ROUNDS) * np.log(areas / found, dtype=np.float32)
+        leaning += 1.5 * (1 - done / _N_ROUNDS) * np.log(wanted / found, dtype=np.float32)
         leaning = (leaning - leaning[areas.argmax()]).clip(-MOST_LEANING, MOST_LEANING)
     return leaning
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -22,8 +23,10 @@ from vision.picture import Picture
 from vision.sheets import Sheet
 
 CLEAR_GAIN, CLEAR_GAIN_ON_STROKES = 0.98, 0.85  # the share of the loss that a mixture must beat
-EVENNESS, EVENNESS_ON_STROKES = 0.3, 0.6  # few labels cannot set weights; this share is even
+EVENNESS = 0.6  # few images cannot set the weights for new ones; this share is split evenly
 DOUBT = 0.5  # pictures; new ones differ more from the training pictures than these do within
+NEGLIGIBLE = 0.2  # a perceptron with less of the weight is not worth running beside a U-Net
+SHRINKAGE = 0.25  # a class loses area on new images: this share of what it misses when held out
 FLOOR = 1e-4
 
 
@@ -70,38 +73,37 @@ class PixelCRF(Model):
 
         Returns this model, or the partner if the pixel networks add nothing to it.
         """
-        labels, weights, shares = trial.points.labels, trial.points.weights, trial.points.shares
         typical = trial.points._replace(weights=trial.emphasis)
         chances = trial.is_judged * typical.balanced(0 if trial.from_masks else 1)
+        mixture = partial(opinions.best_mixture, shares=typical.shares, chances=chances)
         with one_blas_thread():
-            trust, loss = opinions.best_mixture(trial.held_out, shares, chances)
-            others = []
+            (trust, loss), others = mixture(trial.held_out), []
             if self.partner and patches is not None:
                 logs = [opinions.logs(patches, FLOOR)]
-                mixture, lower = opinions.best_mixture(trial.held_out + logs, shares, chances)
+                wider, lower = mixture(trial.held_out + logs)
                 if lower < (CLEAR_GAIN if trial.from_masks else CLEAR_GAIN_ON_STROKES) * loss:
-                    trust, others = mixture, logs
-                alone = opinions.best_mixture(logs, shares, chances)[1]
-                if others and trial.from_masks and lower > CLEAR_GAIN * alone:
-                    return self.partner
-            self.networks_, self.partner = trial.networks, self.partner if others else None
-            # A U-Net is judged unfinished, and has learnt from changes that the perceptron has not.
-            evenness = EVENNESS if trial.from_masks else EVENNESS_ON_STROKES
-            trust, total = (1 - evenness) * trust, trust.sum()
-            favoured = trust[len(trial.networks) - 1 :]
-            favoured += evenness * total / len(favoured)
-            sureness = min(trust.sum(), 1) * len(trial.places) / (len(trial.places) + DOUBT)
-            trust += 1e-6  # which leaves a vote even to networks that seem to know nothing
-            self.trust_ = (trust / trust.sum() * max(sureness, 0.1)).astype(np.float32)
-            held_out, final = (
-                np.tensordot(self.trust_, own + others, 1) for own in (trial.held_out, trial.final)
-            )
-            self.bias_, self.leaning_ = np.zeros((2, shares.shape[1]), np.float32)
-            if trial.from_masks:
-                self.bias_ = calibration.best_bias(final, labels, weights)
-                self.leaning_ = calibration.best_leaning(final + self.bias_, labels, weights)
-        self.held_out_ = trial.confusion(calibration.leant(held_out + self.bias_, self.leaning_))
+                    if trial.from_masks and lower > CLEAR_GAIN * mixture(logs)[1]:
+                        return self.partner
+                    trust, others = wider, logs
+            trust = _tempered(trust, trial)
+            first = int(len(trial.networks) > 1 and trust[0] < NEGLIGIBLE * trust.sum())
+            self.networks_, self.partner = trial.networks[first:], self.partner if others else None
+            self.trust_ = trust[first:] * (trust.sum() / trust[first:].sum())
+            views = (own[first:] + others for own in (trial.held_out, trial.final))
+            self._calibrate(trial, *(np.tensordot(self.trust_, own, 1) for own in views))
         return self
+
+    def _calibrate(self, trial: Trial, held_out: Array, final: Array) -> None:
+        """Areas are set on all the masks. Strokes say nothing of them."""
+        labels, weights = trial.points.labels, trial.points.weights
+        self.bias_, self.leaning_ = np.zeros((2, final.shape[1]), np.float32)
+        if trial.from_masks:
+            self.bias_ = calibration.best_bias(final, labels, weights)
+            counts = trial.confusion(held_out + self.bias_)
+            misses = 1 - (counts.diagonal() + 1) / (counts.sum(axis=1) + 1)
+            growth = 1 + SHRINKAGE * misses
+            self.leaning_ = calibration.best_leaning(final + self.bias_, labels, weights, growth)
+        self.held_out_ = trial.confusion(calibration.leant(held_out + self.bias_, self.leaning_))
 
     def predict_pixels(self, picture: Picture, patches: Patches, scene: Scene) -> Array:
         if self.partner is None:
@@ -120,3 +122,15 @@ class PixelCRF(Model):
                 logits += trust * view
             found = calibration.leant(logits.reshape(-1, logits.shape[2]), self.leaning_)
             return joined(found.reshape(logits.shape))
+
+
+def _tempered(trust: Array, trial: Trial) -> Array:
+    """The held-out weights, made more even and less sure.
+
+    A perceptron beside a U-Net gets none of the even share, as the U-Net is judged unfinished.
+    """
+    n, is_favoured = len(trial.places), np.arange(len(trust)) >= len(trial.networks) - 1
+    shares = (1 - EVENNESS) * trust / (trust.sum() + 1e-9)
+    shares += EVENNESS * is_favoured / is_favoured.sum()
+    found: Array = np.clip(trust.sum(), 0.1, 1) * n / (n + DOUBT) * shares
+    return found.astype(np.float32)

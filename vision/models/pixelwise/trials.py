@@ -26,7 +26,7 @@ from vision.sheets import (
 )
 
 TRIAL = 0.7  # the share of a U-Net's steps before it is judged, and sees the held-out blocks
-STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 0.55, 40, 1200  # the side of all labels as one square
+STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 0.45, 40, 1200  # the side of all labels as one square
 FLAWLESS = 0.03  # of mean IoU; a perceptron that lacks less needs no U-Net
 LEAST_OF_MASKS, LEAST_OF_STROKES = 0.08, 0.25  # and one that lacks less than these, no patches
 _N_POINTS, _N_STROKE_POINTS, _N_OTHERS = 150_000, 20_000, 8000
