@@ -26,9 +26,10 @@ from vision.sheets import (
 )
 
 TRIAL = 0.7  # the share of a U-Net's steps before it is judged, and sees the held-out blocks
-STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 0.45, 40, 1200  # the side of all labels as one square
-FLAWLESS = 0.03  # of mean IoU; a perceptron that lacks less needs no U-Net
-LEAST_OF_MASKS, LEAST_OF_STROKES = 0.08, 0.25  # and one that lacks less than these, no patches
+# A U-Net's steps follow the labelled pixels, and then the side of a square of that many.
+PIXELS_PER_STEP, STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 1200, 0.45, 30, 1200
+# Held-out errors, in mean IoU, below which nothing more is trained.
+FLAWLESS, FLAWLESS_ON_STROKES = 0.03, 0.25
 _N_POINTS, _N_STROKE_POINTS, _N_OTHERS = 150_000, 20_000, 8000
 
 PixelNetwork = PointNetwork | UNet
@@ -62,7 +63,7 @@ class Trial(NamedTuple):
 
     def needs_patches(self, sheets: Sequence[Sheet]) -> bool:
         """Not if there is little left to gain, or if the classes are thinner than patches."""
-        if self.error <= (LEAST_OF_MASKS if self.from_masks else LEAST_OF_STROKES):
+        if self.error <= (FLAWLESS if self.from_masks else FLAWLESS_ON_STROKES):
             return False
         images = [sheet.pixels for sheet in sheets]
         own, around = (_at(each, self.places) for each in (images, map(surroundings, images)))
@@ -118,7 +119,8 @@ def with_unet(
     if not quick.from_masks or quick.is_judged.all() or quick.error <= FLAWLESS:
         return quick
     areas = np.bincount(quick.points.labels, quick.points.weights) + 1
-    n_steps = n_steps or int(np.clip(STEPS_PER_SIDE * areas.sum() ** 0.5, FEWEST_STEPS, MOST_STEPS))
+    suited = min(areas.sum() / PIXELS_PER_STEP, STEPS_PER_SIDE * areas.sum() ** 0.5)
+    n_steps = n_steps or int(np.clip(suited, FEWEST_STEPS, MOST_STEPS))
     descent = Descent(filters, quick.points.others, areas / areas.sum(), n_steps, exposure)
     seen = [
         sheet._replace(mask=np.where(folds == 0, np.int16(-1), sheet.mask))
