@@ -115,6 +115,10 @@ def test_impossible_sequences_and_bad_input_are_refused(back_end):
     for arguments, message in [
         ((emissions, TAGS * 0 + 1, MASK), "forbidden transition"),
         ((emissions, TAGS + 1, MASK), "from 0 to 2"),
+        ((emissions, 2 * torch.eye(4).long().flip(0), MASK), "forbidden.*sequence 0 of"),
+        ((emissions, torch.tensor([[0] * 4] * 3 + [[0, 2, 0, 0]]), MASK), "sequence 3 of"),
+        ((emissions, TAGS.tolist(), MASK), "tags must be a tensor, not list"),
+        ((emissions, TAGS, MASK.numpy()), "mask must be a tensor, not ndarray"),
         ((emissions, TAGS.float(), MASK), "integers"),
         ((emissions, TAGS), "not NaN"),
         ((emissions, TAGS, ~MASK), "first timestep"),
@@ -132,8 +136,20 @@ def test_impossible_sequences_and_bad_input_are_refused(back_end):
     assert crf.decode(emissions[:, :1]) == [[0]] * 4
 
 
+@pytest.mark.parametrize("assign", [False, True])
+def test_forbidden_transitions_survive_loading_into_an_empty_model(assign):
+    crf, emissions = layer_and_emissions(**FORBIDDEN)
+    with torch.device("meta"):
+        loaded = ChainCRF(3, batch_first=True, **FORBIDDEN)
+        with pytest.raises(fg.FactorGraphError, match="meta device"):
+            ChainCRF(3, forbidden=torch.zeros(3, 3, dtype=torch.bool))
+    loaded = loaded if assign else loaded.to_empty(device="cpu")
+    loaded.type(torch.float64).load_state_dict(crf.state_dict(), assign=assign)
+    torch.testing.assert_close(loaded.marginals(emissions, MASK), crf.marginals(emissions, MASK))
+
+
 def test_autocast_and_the_compiler():
-    crf, emissions = layer_and_emissions()
+    crf, emissions = layer_and_emissions(forbidden=FORBIDDEN["forbidden"])
     crf, emissions = crf.float(), emissions.detach().bfloat16().requires_grad_()
     expected = crf(emissions.float(), TAGS, MASK)
     with torch.autocast("cpu", torch.bfloat16):

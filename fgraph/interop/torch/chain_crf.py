@@ -44,18 +44,11 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         self.start_transitions = torch.nn.Parameter(torch.empty(num_tags))
         self.end_transitions = torch.nn.Parameter(torch.empty(num_tags))
         self.transitions = torch.nn.Parameter(torch.empty(num_tags, num_tags))
-        for name, given, shape in (
-            ("forbidden", forbidden, (self.num_tags,) * 2),
-            ("forbidden_start", forbidden_start, (self.num_tags,)),
-            ("forbidden_end", forbidden_end, (self.num_tags,)),
-        ):
-            flags = None if given is None else as_tensor(given).clone()
-            if flags is not None and (flags.dtype != torch.bool or flags.shape != shape):
-                raise FactorGraphError(
-                    f"{name} must be bools shaped {shape}, "
-                    f"not {flags.dtype} shaped {tuple(flags.shape)}"
-                )
-            self.register_buffer(name, flags, persistent=False)  # so that checkpoints interchange
+        # Not buffers: one that no checkpoint holds is left as garbage by `to_empty`, and by
+        # loaders that build a model on the meta device.
+        self.forbidden = _flags("forbidden", forbidden, (self.num_tags,) * 2)
+        self.forbidden_start = _flags("forbidden_start", forbidden_start, (self.num_tags,))
+        self.forbidden_end = _flags("forbidden_end", forbidden_end, (self.num_tags,))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -83,6 +76,7 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         if reduction not in ("none", "sum", "mean", "token_mean"):
             raise FactorGraphError(f"invalid reduction: {reduction!r}")
         unaries, transitions, mask = self._chains(emissions, mask)
+        _check_tensor("tags", tags)
         are_sets = tags.dtype == torch.bool and tags.shape == emissions.shape
         if not are_sets and tags.shape != emissions.shape[:2]:
             raise _mismatch("tags", emissions, tags)
@@ -96,7 +90,7 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         message = (
             "a sequence's tags are impossible: they take a forbidden transition or a score of -inf"
         )
-        require(scores > -math.inf, message, ZeroProbabilityError)
+        _require_each(scores > -math.inf, message, ZeroProbabilityError)
         found = scores - LogZ.apply(unaries, transitions, mask)  # in float64, as the two are close
         if reduction != "none":
             found = found.mean() if reduction == "mean" else found.sum()
@@ -108,7 +102,7 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         with torch.no_grad():
             unaries, transitions, mask = self._chains(emissions, mask)
             tags = best_tags(unaries, transitions, mask)
-        require(tags[:, 0] >= 0, _NO_PATH, ZeroProbabilityError)
+        _require_each(tags[:, 0] >= 0, _NO_PATH, ZeroProbabilityError)
         found, ends = tags.cpu().numpy(), mask.sum(1).cumsum(0).tolist()
         kept = found[found >= 0].tolist()
         return [kept[start:end] for start, end in itertools.pairwise([0, *ends])]
@@ -117,11 +111,14 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         """The probability of each tag, shaped like `emissions`, and zero where the mask is off."""
         unaries, transitions, mask = self._chains(emissions, mask)
         chances = Expectations.apply(unaries, transitions, mask, unaries.new_ones(len(unaries)))[0]
-        require(chances[:, 0].sum(1) > 0, _NO_PATH, ZeroProbabilityError)
+        _require_each(chances[:, 0].sum(1) > 0, _NO_PATH, ZeroProbabilityError)
         return chances if self.batch_first else chances.transpose(0, 1)
 
     def _chains(self, emissions: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """With the sequences first, and the scores of starting and ending in the unaries."""
+        _check_tensor("emissions", emissions)
+        if mask is not None:
+            _check_tensor("mask", mask)
         if emissions.ndim != 3:
             raise FactorGraphError(f"emissions must have dimension of 3, got {emissions.ndim}")
         if emissions.shape[2] != self.num_tags:
@@ -138,10 +135,10 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         if mask.shape[1] == 0:
             raise FactorGraphError("emissions must have at least one position")
         # This also catches a mask that is on for the padding, as those of attention layers are.
-        require(mask[:, 0], "mask of the first timestep must all be on")
+        _require_each(mask[:, 0], "mask of the first timestep must all be on", FactorGraphError)
         dtype = result_type(emissions, self.transitions)
         start, end, transitions = (
-            scores.to(dtype) if flags is None else scores.to(dtype).masked_fill(flags, -math.inf)
+            _without(scores.to(dtype), flags)
             for scores, flags in (
                 (self.start_transitions, self.forbidden_start),
                 (self.end_transitions, self.forbidden_end),
@@ -161,7 +158,8 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         """Of each sequence's tags, summed over those that are unknown."""
         is_unknown = (tags == UNLABELLED[0]) | (tags == UNLABELLED[1])
         is_valid = is_unknown | ((tags >= 0) & (tags < self.num_tags))
-        require(is_valid, f"tags must be from 0 to {self.num_tags - 1}, or -1 or -100 if unknown")
+        message = f"tags must be from 0 to {self.num_tags - 1}, or -1 or -100 if unknown"
+        _require_each(is_valid, message, FactorGraphError)
         if torch.compiler.is_compiling() or is_unknown.any():
             others = tags[..., None] != torch.arange(self.num_tags, device=tags.device)
             given = unaries.masked_fill(others & ~is_unknown[..., None], -math.inf)
@@ -173,9 +171,42 @@ class ChainCRF(torch.nn.Module):  # type: ignore[misc]
         return emitted.sum(1, dtype=torch.float64) + moved.sum(1, dtype=torch.float64)
 
 
+def _flags(name: str, given: Any, shape: tuple[int, ...]) -> Tensor:
+    if given is None:
+        return None
+    with torch.device("cpu"):
+        flags = as_tensor(given)
+    if flags.dtype != torch.bool or flags.shape != shape:
+        raise FactorGraphError(
+            f"{name} must be bools shaped {shape}, not {flags.dtype} shaped {tuple(flags.shape)}"
+        )
+    if flags.is_meta:
+        raise FactorGraphError(
+            f"{name} is on the meta device, so it has no values; give a list or a NumPy array"
+        )
+    return flags.to("cpu", copy=True)
+
+
+def _without(scores: Tensor, flags: Tensor) -> Tensor:
+    return scores if flags is None else scores.masked_fill(flags.to(scores.device), -math.inf)
+
+
+def _require_each(condition: Tensor, message: str, error: type[Exception]) -> None:
+    """`condition` starts with the axis of sequences, and the error names the first that fails."""
+    if torch.compiler.is_compiling():
+        require(condition, message)
+    elif not condition.all():
+        raise error(f"{message} (sequence {int((~condition).nonzero()[0, 0])} of the batch)")
+
+
 def _latest(mask: Tensor) -> Tensor:
     """For each position, the last one up to it at which the mask is on."""
     return (mask * torch.arange(mask.shape[1], device=mask.device)).cummax(1).values
+
+
+def _check_tensor(name: str, given: Any) -> None:
+    if not isinstance(given, torch.Tensor):
+        raise FactorGraphError(f"{name} must be a tensor, not {type(given).__name__}")
 
 
 def _mismatch(name: str, emissions: Tensor, other: Tensor) -> FactorGraphError:
