@@ -112,7 +112,7 @@ def annealed(
 ):
     """The cheapest `inputs` that were met, a pair for each product; the root stays the last.
 
-    The scopes are those of the leaves and then the products, with at most `WIDEST` variables each.
+    The scopes are those of the leaves and then the products, with at most `WIDEST_NODE` variables.
     """
     cdef ProductTree t
     cdef Caller caller = Caller(report)
@@ -135,6 +135,3 @@ def annealed(
         anneal_tree(&t, hottest, coldest, work, best_inputs, &caller.watch)
     caller.finish()
     return best
-
-
-WIDEST = WIDEST_NODE

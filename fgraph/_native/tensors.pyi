@@ -2,8 +2,6 @@ from collections.abc import Callable
 
 from fgraph._support.types import Array
 
-WIDEST: int
-
 class Tensor:
     data: Array
     scale: float

@@ -95,7 +95,7 @@ class Auto(_Limited):
         except TooLargeError:  # a factor whose table is too large
             plan = None
         if plan is None or not is_easy.all():
-            if answer := self._merged_or_contracted(query, _solve, _NO_VARIABLES):
+            if answer := self._merged_or_contracted(query, _solve, _NO_VARIABLES, plan):
                 return answer
             try:
                 limits, plan = _in_full(query, limits, plan)
@@ -170,7 +170,9 @@ class Auto(_Limited):
                 raise
         return ask(_FULL, query)
 
-    def _merged_or_contracted(self, query: Query, ask: _Ask, kept: Array) -> Answer | None:
+    def _merged_or_contracted(
+        self, query: Query, ask: _Ask, kept: Array, plan: ExactPlan | None = None
+    ) -> Answer | None:
         """Imported here, as loading these takes longer than most exact answers."""
         from fgraph.solvers.auto.merging import solve_merged
 
@@ -181,7 +183,7 @@ class Auto(_Limited):
             return None
         from fgraph.solvers.auto.wide import by_contraction
 
-        return by_contraction(query, ask, self.limits(query))
+        return by_contraction(query, ask, self.limits(query), plan)
 
 
 _CHEAP, _FULL = _Limited(is_cheap=True), _Limited()

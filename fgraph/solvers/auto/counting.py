@@ -16,8 +16,9 @@ _FEW_SOFT = 0.1  # the share of the Booleans in soft clauses, below which it get
 
 
 def may_be_counted(query: Query) -> bool:
-    """Clause learning cannot reason about parities."""
-    return has_constraints(query.model) and not len(query.model.structure.factors_of(Code.PARITY))
+    """Clause learning cannot reason about parities, and a noisy-OR is all soft clauses."""
+    unsuited = query.model.structure.factors_of(Code.PARITY, Code.NOISY_OR)
+    return has_constraints(query.model) and not len(unsuited)
 
 
 def counted(query: Query, n_samples: int = 0, seed: int = 0) -> tuple[Answer | None, list[Sampler]]:

@@ -14,11 +14,14 @@ from fgraph._support.machine import in_bytes, memory
 from fgraph._support.types import Array
 from fgraph.errors import TooLargeError
 from fgraph.factors.kinds import DISTANCES, Code
-from fgraph.graph.model import Model
+from fgraph.graph.model import Model, Structure
 from fgraph.solvers.base import threads_for
 from fgraph.solvers.rewriting import Lowered, lowered, lowering_cost
 
 _LARGEST_CLIQUE = 2.0**46  # orders are abandoned past this, which also bounds a clique's axes
+_WIDEST_PRODUCT = 2.0**63  # as `WIDEST_NODE` in the kernels
+_HOPEFUL_ENTRIES = 1e14  # of a greedy order, for each second that contraction is allowed
+QUICK_STAKE = 2.5e7  # clique entries that set the effort for a first look at a graph
 _ROWS_IN_CACHE = 2**17  # message entries of the rows that run side by side
 _MOST_ROWS = 32
 _LARGEST_BLOCK, _SCRATCH_PER_ENTRY = 2048, 100  # entries that are worked on at once; bytes
@@ -148,6 +151,16 @@ def plan_exact(
             structure.remember(tuple(key), orders)
     plan.orders = orders
     return plan
+
+
+def hopeful_order(
+    structure: Structure, size: Array, active: Array, seconds: float, stake: float
+) -> Array | None:
+    """One that contraction might improve until it takes these seconds; `stake` sets the effort."""
+    most = min(_HOPEFUL_ENTRIES * seconds, _WIDEST_PRODUCT)
+    orderer = Orderer(structure, size, active)
+    order, _, found = orderer.by_component(most, 30 * most, 1, math.inf, stake)
+    return order if found[:, 3].all() and found[:, 0].sum() <= most else None
 
 
 def _table_bytes(model: Model, maximise: bool, limits: Limits) -> float:

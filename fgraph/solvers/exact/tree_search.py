@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fgraph._native import storage, tensors
-from fgraph._native.elimination import Orderer
 from fgraph._support.types import Array
 from fgraph.errors import TooLargeError
 from fgraph.graph.model import Structure
 from fgraph.solvers import costs
+from fgraph.solvers.exact.elimination import QUICK_STAKE, hopeful_order
 from fgraph.solvers.exact.network import Network, Scope
 from fgraph.solvers.exact.product_trees import (
     Pairs,
@@ -23,10 +23,7 @@ from fgraph.solvers.exact.product_trees import (
     tree_of_order,
 )
 
-# Clique entries of the order that the search starts from.
-_STAKE = 1e8  # as many as set the effort for it
-_WIDEST_ORDER = 2.0**tensors.WIDEST
-_HOPEFUL_ENTRIES = 1e14  # for each second that is allowed
+_STAKE = 1e8  # clique entries that set the effort for the order that the search starts from
 _FIRST_WORK = 4e4  # of annealing, for each tensor
 _SEARCH_SHARE = 0.3  # of the time that the best tree would take
 _HOPE = 100  # the factor that later runs are expected to gain at most, which falls with each
@@ -108,7 +105,7 @@ class Tree:
 
 def search_tree(network: Network, demand: Demand) -> tuple[Pairs, Scope, float]:
     """The products, the sliced variables and the seconds that they should take one worker."""
-    _order(network.scopes, network.size, demand, _STAKE / 4)  # a quick refusal, if it is hopeless
+    _order(network.scopes, network.size, demand, QUICK_STAKE)  # a quick refusal, if it is hopeless
     pairs, core = free_products(network.scopes, network.size.tolist())
     leaves = [*core.values()]
     if len(leaves) == 1:
@@ -128,11 +125,8 @@ def _order(leaves: list[Scope], size: Array, demand: Demand, stake: float) -> Ar
     """An order of elimination, unless the graph is too wide to be worth any more time."""
     start, scope = flattened(leaves)
     structure = Structure(n_states=size, scope_start=start, scope=scope)
-    most = min(_HOPEFUL_ENTRIES * demand.seconds * demand.workers, _WIDEST_ORDER)
-    order, _, found = Orderer(structure, size, np.ones(len(start) - 1, bool)).by_component(
-        most, 30 * most, 1, math.inf, stake
-    )
-    if not found[:, 3].all() or found[:, 0].sum() > most:
+    is_active, seconds = np.ones(len(start) - 1, bool), demand.seconds * demand.workers
+    if (order := hopeful_order(structure, size, is_active, seconds, stake)) is None:
         raise TooLargeError("the graph is far too dense for exact inference")
     return order
 

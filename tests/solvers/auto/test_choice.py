@@ -73,3 +73,9 @@ def test_a_quick_proof_spares_the_junction_tree(coupling, solver, monkeypatch):
     found, exact = fg.most_probable(g), fg.most_probable(g, solver=fg.JunctionTree())
     assert (found.solver, found.optimal) == (solver, True)
     assert (found.states == exact.states).all()
+
+
+def test_a_hopeless_graph_is_not_planned_for_contraction(monkeypatch):
+    monkeypatch.setattr("fgraph.solvers.exact.contraction.Job", None)
+    g, _ = grid((90, 90), 4, scale=0.1, shared=True)
+    assert fg.marginals(g).solver.startswith("BP")
