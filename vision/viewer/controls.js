@@ -157,7 +157,7 @@ const SHORTCUTS = {
   p: actions.previous, n: actions.next, i: actions.inspect, b: actions.brush, e: actions.eraser,
   "+": actions["zoom-in"], "=": actions["zoom-in"], "-": actions["zoom-out"], 0: actions.fit,
   m: showMatrix, "?": actions.ask, w: () => hasScores && byId("wrong").click(),
-  "[": () => resize(0.8), "]": () => resize(1.25),
+  c: () => byId("class-name").focus(), "[": () => resize(0.8), "]": () => resize(1.25),
   ...Object.fromEntries(Array.from({ length: 9 }, (_, k) => [k + 1, () => painter.pick(k)])),
 };
 

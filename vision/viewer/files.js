@@ -13,7 +13,11 @@ const CRC_TABLE = Int32Array.from({ length: 256 }, (_, crc) => {
   for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? 0xedb88320 ^ (crc >>> 1) : crc >>> 1;
   return crc;
 });
-const crc32 = (bytes) => ~bytes.reduce((crc, byte) => CRC_TABLE[(crc ^ byte) & 255] ^ (crc >>> 8), -1);
+function crc32(bytes) {
+  let crc = -1;
+  for (let i = 0; i < bytes.length; i++) crc = CRC_TABLE[(crc ^ bytes[i]) & 255] ^ (crc >>> 8);
+  return ~crc;
+}
 
 // A map's classes as their `numbers`, big-endian, with `gap` zeros before each row.
 function samples({ values, width, height }, numbers, nBytes, gap) {
@@ -86,13 +90,14 @@ function zip(files) {
   return new Blob([...bodies, ...directory, end], { type: "application/zip" });
 }
 
-// The archive of some sheets, with the legend.
+// The archive of some sheets, with the legend, and what it holds of each.
 async function archiveOf(chosen) {
   const { legend, numbers } = palette.forFiles();
   const nBytes = Math.max(...numbers) < 64 ? 1 : 2; // higher greys in 8 bits would be read as anti-aliased paint
-  const files = new Map([["strokes/legend.json", utf8(legend)]]), stacks = new Map();
+  const files = new Map([["strokes/legend.json", utf8(legend)]]), stacks = new Map(), saves = [];
   for (const sheet of chosen) {
     const { stem, slice, depth, size } = sheet.image, grid = sheet.gridOver(await sheet.earlier());
+    saves.push(sheet.saveOf(grid));
     if (!depth) {
       files.set(`strokes/${stem}.png`, await png(grid, numbers, nBytes));
       continue;
@@ -101,5 +106,5 @@ async function archiveOf(chosen) {
     stacks.get(stem).strips[slice] = await deflated(samples(grid, numbers, nBytes, 0));
   }
   for (const [stem, { strips, size }] of stacks) files.set(`strokes/${stem}.tif`, await tiff(strips, size, nBytes));
-  return zip(files);
+  return [zip(files), saves];
 }

@@ -120,6 +120,9 @@ const painter = {
   },
 
   addClass() {
+    const field = byId("class-name"), sought = field.value.trim();
+    const alike = palette.classes.find(({ name }) => name.toLowerCase() === sought.toLowerCase());
+    if (alike && palette.indexOf(sought) < 0) field.value = alike.name;
     this.withNewName((name) => {
       if (palette.classes.length < page.palette.spare.length) return palette.add(name);
       this.tell(`Beyond ${page.palette.spare.length} classes, name new ones in a legend file.`, true);
@@ -168,10 +171,9 @@ const painter = {
       owners.set(key, name);
     }
     this.tell("Saving…");
-    const lengths = chosen.map(({ strokes }) => strokes.length);
-    const href = URL.createObjectURL(await archiveOf(chosen));
-    element("a", { href, download: "strokes.zip" }).click();
-    chosen.forEach((sheet, i) => Object.assign(sheet, { nSaved: lengths[i], isSaved: lengths[i] === sheet.strokes.length, hasFile: true }).keep());
+    const [archive, saves] = await archiveOf(chosen);
+    element("a", { href: URL.createObjectURL(archive), download: "strokes.zip" }).click();
+    chosen.forEach((sheet, i) => sheet.saved(saves[i]));
     this.showStatus();
     this.tell("Unpack strokes.zip, and train with\n--strokes strokes\n--legend strokes/legend.json");
   },
@@ -190,6 +192,7 @@ const painter = {
     const isPartial = !page.hasStrokes && (page.isTrainedOnStrokes || sheets.some(({ isPainted, keptBase }) => isPainted && keptBase));
     if (isDue && store.hasFailed) this.tell("The browser cannot keep these strokes. Save them before you leave.", true);
     else if (isDue && isPartial) this.tell("To add to your earlier strokes, make this page again with --strokes. These will stay.", true);
+    else if (sheets.some(({ isMissed }) => isMissed)) this.tell("The folder lacks the strokes that you saved last. Unpack the newest archive, which may be called “strokes (1).zip”.", true);
     else if (!palette.classes.length) this.tell("Type a class's name and press Enter. Then paint a few strokes of it.");
     else this.tell(nPainted ? `Strokes on ${counted(nPainted, "image")}${isDue ? ", not yet saved" : ""}.` : "No strokes yet.");
   },

@@ -51,8 +51,8 @@ def record_of(
     }
     details = {"photograph": _jpeg(rgb, 85), "mapSize": shape[::-1], "arrays": arrays}
     if strokes is not None and strokes.max() >= 0:
-        details["strokes"] = packed = _map(strokes)
-        entry["strokesChecksum"] = zlib.crc32(packed[1].encode())
+        details["strokes"] = _map(strokes)
+        entry["strokesChecksum"] = zlib.crc32((strokes + 1).astype(np.uint8).tobytes())
     if found and labels is not None:
         structure = _structure(found)
         details |= structure | {"arrays": arrays | structure["arrays"]}

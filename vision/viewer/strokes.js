@@ -79,7 +79,8 @@ function drawLine({ values, width, height }, [x0, y0], [x1, y1], radius, value) 
 }
 
 // One image's strokes, over any that came with the page. `base` is the checksum of those, and
-// `keptBase` that of the ones over which the kept strokes were painted.
+// `keptBase` that of the ones over which the kept strokes were painted. Each of `saves` has the checksum
+// of a saved file, the number of strokes in it, and the date of the page that saved it.
 class Sheet {
   constructor(image, index) {
     Object.assign(this, { image, index, key: `${image.checksum} ${image.name}`, undone: [] });
@@ -87,23 +88,39 @@ class Sheet {
   }
 
   load() {
-    const base = this.image.strokesChecksum;
-    Object.assign(this, { base, strokes: [], nSaved: 0, isSaved: true, hasFile: false }, store.read(this.key));
+    const base = this.image.strokesChecksum, holdsBase = ({ checksum }) => checksum === (base ?? 0);
+    Object.assign(this, { base, strokes: [], saves: [], isSaved: true, hasFile: false }, store.read(this.key));
     if (page.hasStrokes && base !== this.keptBase) {
-      // The page has been made again from the saved files, which hold the strokes that were saved.
-      Object.assign(this, { strokes: this.strokes.slice(this.nSaved), nSaved: 0, keptBase: base });
+      // The page has been made again from a file, which need not be the last one that was saved.
+      const k = this.saves.findLastIndex(holdsBase), n = this.saves[k]?.length ?? 0;
+      const saves = this.saves.slice(k + 1).map((save) => ({ ...save, length: save.length - n }));
+      Object.assign(this, { strokes: this.strokes.slice(n), saves, keptBase: base });
     }
+    const last = this.saves.at(-1);
+    this.isMissed = page.hasStrokes && Boolean(last) && last.date !== document.lastModified && !holdsBase(last);
+    if (this.isMissed) this.isSaved = false;
     // A page that was made without a file must not replace it with a blank one.
     this.hasFile = base !== undefined || (this.hasFile && !this.keptBase);
   }
 
   keep() {
-    const { strokes, nSaved, isSaved, hasFile, keptBase } = this;
-    store.write(this.key, { strokes, nSaved, isSaved, hasFile, keptBase });
+    const { strokes, saves, isSaved, hasFile, keptBase } = this;
+    store.write(this.key, { strokes, saves, isSaved, hasFile, keptBase });
+  }
+
+  // What a file of `grid` holds.
+  saveOf({ values }) {
+    return { checksum: values.some(Boolean) ? crc32(values) >>> 0 : 0, length: this.strokes.length, date: document.lastModified };
+  }
+
+  saved(save) {
+    const saves = [...this.saves.filter(({ checksum }) => checksum !== save.checksum), save];
+    Object.assign(this, { saves, isSaved: save.length === this.strokes.length, hasFile: true, isMissed: false }).keep();
   }
 
   changed() {
-    [this.nSaved, this.isSaved] = [Math.min(this.nSaved, this.strokes.length), !this.hasFile && !this.isPainted];
+    for (const save of this.saves) save.length = Math.min(save.length, this.strokes.length);
+    this.isSaved = !this.hasFile && !this.isPainted;
     this.keep();
   }
 

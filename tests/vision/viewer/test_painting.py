@@ -1,6 +1,7 @@
 """Strokes that are painted in a real browser, and the files that it saves."""
 
 import json
+import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -103,6 +104,27 @@ def test_paint_train_correct_and_train_again(watched):
     press(opened(page, "model.npz images", "order=files"), "1")
     paint(page, (20, 20))
     assert "again with --strokes" in page.text_content("#status")
+
+
+def test_an_older_archive_loses_no_strokes(watched):
+    page = opened(watched, "images")
+    add_class(page, "sky")
+    paint(page, (10, 10), (10, 80))
+    save(page)
+    shutil.copytree("strokes", "older")
+    press(page, "c S K Y Enter")  # which is no second class
+    paint(page, (30, 10), (30, 80))
+    save(page)
+    (wanted,) = saved()
+    assert wanted[30, 40] == 0
+    assert main(["view", "images", "--strokes", "older", "-o", "page.html"]) == 0
+    os.utime("page.html", (1e9, 1e9))  # the page is told from the last one by its second
+    page.reload()
+    assert "lacks the strokes" in ready(page).text_content("#status")
+    save(page)
+    assert np.array_equal(saved()[0], wanted)
+    opened(page, "images --strokes strokes")
+    assert page.is_disabled("#undo") and page.text_content("#status") == "Strokes on 1 image."
 
 
 def test_size_eraser_undo_and_the_keyboard(watched):
