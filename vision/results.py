@@ -161,8 +161,11 @@ class Results:
     def _meter(self, image: Path, shape: tuple[int, ...]) -> Meter | None:
         if not self._measure:
             return None
-        x, y, z, _ = read_header(image).upright_spacing
-        return Meter(shape, self._legend, (z, y, x)[-len(shape) :])
+        header = read_header(image)
+        x, y, z, _ = header.upright_spacing
+        if header.place and x and y:
+            x, y = x * header.place.ground, y * header.place.ground
+        return Meter(shape, self._legend, (z, y, x)[-len(shape) :], header.place)
 
     def _keep(self, meter: Meter | None, image: Path, frame: int | None = None) -> None:
         where = {"image": str(image)} | ({} if frame is None else {"frame": frame})

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from vision._image_files.maps import MapPlace
 from vision._types import Array
 
 _TRANSPOSED = (5, 6, 7, 8)  # EXIF orientations
@@ -71,6 +72,7 @@ class Header:
     no_data: float | None = None
     is_map: bool = False
     is_movie: bool = False
+    place: MapPlace | None = None
 
     def settled(self, as_stack: bool) -> "Header":
         """With unnamed axes as slices, or else with channels on the shorter outer one."""

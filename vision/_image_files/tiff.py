@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from vision._image_files.maps import place_of
 from vision._image_files.photographs import open_photograph
 from vision._image_files.rasters import Header, Opened, Raster
 from vision._image_files.spacing import spacing_of
@@ -74,6 +75,7 @@ def _plan(path: str, *version: int, **flags: Any) -> _Plan:
             float(no_data) if no_data else None,
             page.is_geotiff or bool(mask),
             is_movie=first.axes.rstrip("CSEYX")[-1:] not in "ZIQ",
+            place=place_of(page) if page.tags.valueof("Orientation", 1) == 1 else None,
         )
         if len(chosen) == 1 and first.size > page.size and first.dataoffset:
             return _Plan(header, [page.index], first.dataoffset)

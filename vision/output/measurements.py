@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from fgraph.commands import as_sheet
 from fgraph.io.files import write_bytes
+from vision._image_files.maps import MapPlace
 from vision._image_files.spacing import length_unit
 from vision._types import Array, FilePath
 from vision.datasets import Legend
@@ -22,8 +23,8 @@ Table = dict[str, Any]  # by heading, a value for each row or one for them all
 BLOCK_PIXELS = 2**23
 _HEADINGS = (
     "rank", "image", "slice", "frame", "kind", "class", "object", "objects", "pixels", "share",
-    "area", "volume", "unit", "x", "y", "z", "diameter", "major_axis", "minor_axis", "perimeter",
-    "at_edge",
+    "area", "volume", "unit", "x", "y", "z", "map_x", "map_y", "diameter", "major_axis",
+    "minor_axis", "perimeter", "at_edge",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -55,9 +56,13 @@ class Meter:
     """Measures a block at a time, and then joins the pieces of objects that the blocks cut."""
 
     def __init__(
-        self, shape: tuple[int, ...], legend: Legend, spacing: Sequence[Any] | None
+        self,
+        shape: tuple[int, ...],
+        legend: Legend,
+        spacing: Sequence[Any] | None,
+        place: MapPlace | None = None,
     ) -> None:
-        self._shape, self._names = shape, np.array(legend.names, object)
+        self._shape, self._names, self._place = shape, np.array(legend.names, object), place
         self._unit, self._steps = "pixel", np.ones(len(shape))
         if spacing is not None and all(spacing):
             self._unit, per_metre = length_unit(spacing[-1])
@@ -91,6 +96,9 @@ class Meter:
         by_object = {"kind": "object", "class": self._names[classes], "unit": self._unit}
         by_object |= {"object": np.arange(len(pixels)) + 1, "pixels": pixels, size: pixels * cell}
         by_object |= dict(zip("xyz", objects["centres"].T[::-1], strict=False))
+        if self._place:
+            centres = self._place.coordinates(by_object["x"], by_object["y"])
+            by_object["map_x"], by_object["map_y"] = centres
         by_object["diameter"] = (2 * d * pixels * cell / math.pi) ** (1 / d)
         spreads = np.linalg.eigvalsh(objects["spreads"] * np.outer(self._steps, self._steps))
         axes = 2 * np.sqrt((d + 2) * spreads.clip(0))  # of the ellipse with the same moments
@@ -177,7 +185,7 @@ def write_tables(path: FilePath, tables: Sequence[Table]) -> None:
     writer = csv.DictWriter(text := io.StringIO(), headings, lineterminator="\n")
     writer.writeheader()
     for table in tables:
-        writer.writerows({key: _cell(x) for key, x in row.items()} for row in _rows(table))
+        writer.writerows({key: _cell(key, x) for key, x in row.items()} for row in _rows(table))
     write_bytes(path, as_sheet(text.getvalue()))
 
 
@@ -186,9 +194,10 @@ def _rows(table: Table) -> Iterator[dict[str, Any]]:
     return (dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True))
 
 
-def _cell(value: Any) -> Any:
+def _cell(heading: str, value: Any) -> Any:
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.8g}"
+        digits = 12 if heading.startswith("map_") else 8  # a map's origin is far away
+        return "" if math.isnan(value) else f"{value:.{digits}g}"
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 

@@ -56,6 +56,28 @@ def test_a_map_is_measured_in_metres_without_its_gaps(model, tmp_path, monkeypat
     assert_allclose(table.groupby("kind").area.sum(), image[9:, :, 0].size / 4)
 
 
+NORTH = 8_399_737.89  # 60° on a web map
+TIED = [(33550, "d", 3, (2, 2, 0)), (33922, "d", 6, (10, 20, 0, -1e6, NORTH, 0))]
+TURNED = [(34264, "d", 16, (0, 2, 0, -1e6, 2, 0, 0, NORTH, *[0] * 7, 1))]
+
+
+@pytest.mark.parametrize(
+    ("tags", "system", "raster_type", "pixel_area", "place"),
+    [
+        (TIED, 3857, 1, 1, lambda x, y: (2 * (x - 9.5), -2 * (y - 19.5))),
+        (TURNED, 32633, 2, 4, lambda x, y: (2 * y, 2 * x)),
+    ],
+)
+def test_objects_have_their_place_and_size_on_the_ground(
+    model, tmp_path, tags, system, raster_type, pixel_area, place
+):
+    keys = 1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, raster_type, 3072, 0, 1, system
+    tifffile.imwrite(tmp_path / "a.tif", IMAGE, extratags=[*tags, (34735, "H", 16, keys)])
+    own = measured(model, tmp_path / "a.tif").query("kind == 'object'")
+    assert_allclose(own.area, own.pixels * pixel_area, rtol=1e-4)
+    assert_allclose([own.map_x + 1e6, own.map_y - NORTH], place(own.x, own.y), atol=1e-4)
+
+
 IMAGEJ = {"imagej": True, "resolution": (0.004, 0.002)}, {"unit": "nm", "spacing": 3000}
 OME = {"ome": True}, {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 3}
 
