@@ -60,6 +60,8 @@ def photographs(tmp_path_factory):
     (folder / "strokes").mkdir()
     Image.fromarray(strokes).save(folder / "strokes/3.png")
     (folder / "strokes/legend.json").write_text('{"ground": 1, "sky": 2, "brick": 3}')
+    shutil.copytree(folder / "strokes", folder / "corrections")
+    (folder / "corrections/legend.json").write_text('{"0": 0, "1": 1, "2": 2}')
     model = vision.Segmenter("independent").fit(*vision.load_dataset(images, masks))
     model.save(folder / "model.npz")
     return folder

@@ -26,6 +26,7 @@ from vision.picture import MAX_PIXELS
 from vision.resizing import shrunk_shape
 from vision.segmenter import Segmenter
 
+OVERLAY, PROBABILITIES = "_overlay.jpg", "_probabilities.npy"  # after an image's stem
 OVERVIEW_PIXELS = 8_000_000  # of the overlay of an image that is not in memory
 _SLICES_PER_JOB = 16  # that wait in memory to be written
 
@@ -59,7 +60,7 @@ class Results:
     def paths_of(self, image: Path) -> list[Path]:
         """Of the labels, the overlay and, if they are wanted, the probabilities."""
         is_tiff = image in self._stacks or _needs_tiff(image)
-        endings = [".tif" if is_tiff else ".png", "_overlay.jpg", "_probabilities.npy"]
+        endings = [".tif" if is_tiff else ".png", OVERLAY, PROBABILITIES]
         return [
             self._folders[image] / (image.stem + end)
             for end in endings[: 2 + self._with_probabilities]
@@ -206,6 +207,17 @@ class Results:
 
     def _write_overlay(self, image: Path, pixels: Array, labels: Array) -> None:
         output.write_image(self.paths_of(image)[1], output.overlay(pixels, labels, self._legend))
+
+
+def earlier_results(paths: set[Path]) -> set[Path]:
+    """Those that `Results` wrote: each overlay that has labels beside it, and what goes with it."""
+    found: set[Path] = set()
+    for overlay in (path for path in paths if path.name.endswith(OVERLAY)):
+        stem = overlay.name.removesuffix(OVERLAY)
+        png, tiff, array = (overlay.with_name(stem + e) for e in (".png", ".tif", PROBABILITIES))
+        if (labels := png if png in paths else tiff) in paths:
+            found |= {overlay, labels, array}
+    return found & paths
 
 
 def _needs_tiff(image: Path) -> bool:

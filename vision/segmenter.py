@@ -65,7 +65,8 @@ class Segmenter(Part):
     def fit(self, images: Any, masks: Any = None, *, strokes: Any = None) -> Self:
         """Masks are whole numbers or colours, shaped like their images; -1 is unlabelled.
 
-        `strokes` replace them, and are as for `scribble`: 0, black and clear are unlabelled.
+        `strokes` stand in for them, or overrule them where both are given. They are as for
+        `scribble`: 0, black and clear are unlabelled.
         """
         front_end, model = self._parts()
         pairs = training_pairs(images, masks, strokes, self.legend, self.ignore)

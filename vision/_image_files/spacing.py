@@ -12,6 +12,7 @@ _METRES = {
     "å": 1e-10, "nm": 1e-9, "um": 1e-6, "μm": 1e-6, "\\u00b5m": 1e-6, "micron": 1e-6,
     "microns": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1, "meter": 1, "km": 1e3,
 }  # fmt: skip
+_MAP_METRES = {9001: 1, 9002: 0.3048, 9003: 1200 / 3937, 9036: 1e3}  # by EPSG's codes for units
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hour": 3600}
 _PRINT_DPI = (1, 72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)  # say nothing
 
@@ -34,10 +35,12 @@ def length_unit(pixel_side: float) -> tuple[str, float]:
 
 def _of_map(geo: dict[str, Any]) -> list[float]:
     matrix = np.array(geo.get("ModelTransformation") or np.diag(geo["ModelPixelScale"]))
-    steps = matrix[:2, :2] * (0.3048 if geo.get("ProjLinearUnitsGeoKey") in (9002, 9003) else 1.0)
+    steps = matrix[:2, :2].astype(float)
     if geo.get("GTModelTypeGeoKey") == 2:  # degrees, of which those of longitude shrink
         latitude = np.ravel(geo["ModelTiepoint"])[4] if len(matrix) < 4 else matrix[1, 3]
         steps *= 111_320 * np.array([[math.cos(math.radians(latitude))], [1]])
+    else:
+        steps *= _MAP_METRES.get(geo.get("ProjLinearUnitsGeoKey", 9001), 0)
     across = math.hypot(*steps[:, 0])
     return [across, abs(np.linalg.det(steps)) / (across or 1)]
 
@@ -57,11 +60,14 @@ def _of_tags(page: Any, imagej: dict[str, Any]) -> list[float]:
     def unit(key: str) -> float:
         return _METRES.get(str(imagej.get(key, imagej.get("unit"))).casefold(), 0)
 
+    def number(key: str) -> float:  # a garbled one must not keep the pixels from being read
+        return abs(said) if isinstance(said := imagej.get(key), int | float) else 0
+
     sides = [0.0, 0.0]
     if "XResolution" in page.tags and all(page.resolution):
         plain = {2: 0.0254, 3: 0.01}.get(page.resolutionunit, 0)
         sides = [(unit(k) or plain) / page.resolution[i] for i, k in enumerate(("unit", "yunit"))]
         if plain and not unit("unit") and round(0.0254 / math.prod(sides) ** 0.5) in _PRINT_DPI:
             sides = [0.0, 0.0]
-    interval = imagej.get("finterval", 0) * _SECONDS.get(imagej.get("tunit", "s"), 0)
-    return [*sides, abs(imagej.get("spacing", 0)) * unit("zunit"), interval]
+    interval = number("finterval") * _SECONDS.get(imagej.get("tunit", "s"), 0)
+    return [*sides, number("spacing") * unit("zunit"), interval]

@@ -51,8 +51,12 @@ def _zipped(images: Any, masks: list[Item]) -> list[tuple[Item, Item]]:
 
 def training_pairs(images: Any, masks: Any, strokes: Any, spec: Any, ignore: Any) -> list[Pair]:
     """Under the legend that the masks or the strokes give, with `spec` and `ignore`."""
-    if (masks is None) == (strokes is None):
-        raise VisionError("give either masks or strokes")
+    if masks is None and strokes is None:
+        raise VisionError("give masks, strokes or both")
+    if masks is not None and strokes is not None:
+        pairs = training_pairs(images, masks, None, spec, ignore)
+        painted = training_pairs(images, None, strokes, pairs[0].legend, None)
+        return list(map(_corrected, pairs, painted))
     if isinstance(given := masks if strokes is None else strokes, Masks):
         given = given.under(spec, ignore)
         return pairs_of(images, items_of(given, "mask"), given.legend, True)
@@ -69,3 +73,11 @@ def training_pairs(images: Any, masks: Any, strokes: Any, spec: Any, ignore: Any
     full = [tally.read().paint(own) for tally, own in classes]
     full = list(map(legend.encode, full)) if legend.has_numbers else full
     return pairs_of(images, items_of(full, "mask"), legend, False)
+
+
+def _corrected(pair: Pair, strokes: Pair) -> Pair:
+    truth, painted = pair.read()[1], strokes.read()[1]
+    mask = np.where(painted < 0, truth, painted)
+    is_numbered = pair.legend.has_numbers and not pair.is_indexed
+    mask = pair.legend.encode(mask) if is_numbered else mask
+    return pair._replace(mask=Item([mask], pair.mask.name))

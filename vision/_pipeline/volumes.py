@@ -67,7 +67,7 @@ def volumes_in(images: Any) -> list[range]:
         stacks = {p for p, i in zip(images.paths, images.slices, strict=True) if i is not None}
         depths = {path: depth_of(path, is_volume) for path in stacks}
         keys = [
-            (() if is_volume else k) if i is None else (path, i // depths[path], i - k)
+            (path.parent if is_volume else k) if i is None else (path, i // depths[path], i - k)
             for k, (path, i) in enumerate(zip(images.paths, images.slices, strict=True))
         ]
     groups = (list(own) for _, own in itertools.groupby(range(len(keys)), keys.__getitem__))

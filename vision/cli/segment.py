@@ -1,6 +1,7 @@
 """`segment`."""
 
 import argparse
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,15 +43,15 @@ def _table(name: str) -> Path:
 
 def _segment(args: argparse.Namespace) -> None:
     from vision.datasets.finding import find_images, grouped, subfolders
-    from vision.results import Results
+    from vision.results import OVERLAY, PROBABILITIES, Results, earlier_results
 
     model = load_segmenter(args)
-    places, output = subfolders(args.images, find_images(args.images)), args.output.resolve()
-    # The results of an earlier run may lie in one of the subfolders.
-    files = [
-        p for p, own in places.items() if not (own.parts and p.resolve().is_relative_to(output))
-    ]
-    files = files or list(places)
+    places = subfolders(args.images, find_images(args.images))
+    earlier = earlier_results({path for path, own in places.items() if own.parts})
+    files = [path for path in places if path not in earlier] or list(places)
+    if len(files) < len(places):
+        note = f"{min(earlier).parent}: labels and overlays from an earlier run are left out"
+        print(note, file=sys.stderr)
     images = vision.datasets.Images.of(files, len(model.front_end_.intensities_.low))
     images = replace(images, is_volume=args.volume)
     if args.measure and args.rank and args.measure.resolve() == args.rank.resolve():
@@ -58,9 +59,7 @@ def _segment(args: argparse.Namespace) -> None:
     folders = {path: args.output / places[path] for path in files}
     results = Results(model, images, folders, args.probabilities, args.measure, args.rank)
     for folder, own in grouped(files, map(str, folders.values())).items():
-        outputs_in(
-            Path(folder), own, ["_overlay.jpg", "_probabilities.npy"][: 1 + args.probabilities]
-        )
+        outputs_in(Path(folder), own, [OVERLAY, PROBABILITIES][: 1 + args.probabilities])
     check_outputs([path for file in files for path in results.paths_of(file)], files)
     check_outputs(filter(None, [args.measure, args.rank]))
     results.write()

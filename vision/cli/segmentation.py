@@ -24,7 +24,7 @@ def add_commands(commands: Any) -> None:
     train = commands.add_parser("train", help="learn from images and their masks")
     _add_data_arguments(train)
     train.add_argument(
-        "--legend", help="a file, objects, voc, msrc9 or msrc21 (default: the masks')"
+        "--legend", help="a file, objects, voc, msrc9 or msrc21 (default: the masks' or strokes')"
     )
     train.add_argument(
         "--preset",
@@ -44,14 +44,17 @@ def add_commands(commands: Any) -> None:
 
 
 def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--images", required=True, metavar="DIR")
-    truth = parser.add_mutually_exclusive_group()
-    truth.add_argument(
+    parser.add_argument(
+        "--images", required=True, action="append", metavar="DIR", help="repeat it for more folders"
+    )
+    parser.add_argument(
         "--masks",
         metavar="PATH",
         help="masks, labelme files or a COCO file (default: beside the images)",
     )
-    truth.add_argument("--strokes", metavar="DIR", help="as for scribble, on some of the images")
+    parser.add_argument(
+        "--strokes", metavar="DIR", help="on some of the images; they overrule any --masks"
+    )
     parser.add_argument(
         "--ignore", action="append", metavar="VALUE", help="a number, colour or class to leave out"
     )

@@ -72,8 +72,13 @@ class Annotation:
         return Mask(own, *runs)
 
 
-def find_annotations(roots: Any, where: Any, subset: Any) -> dict[Path, Annotation]:
-    """By the JSON files in `where`, for those of the chosen images in `roots` that have any."""
+def find_annotations(
+    roots: Any, where: Any, subset: Any, needs_all: bool
+) -> dict[Path, Annotation]:
+    """By the JSON files in `where`, for those of the chosen images in `roots` that have any.
+
+    With `needs_all`, a COCO file must list every image that `subset` names.
+    """
     images = find_images(roots)
     files = {path: _parsed(path) for path in find_files(where, (".json",))}
     coco = {p: own for p, own in files.items() if _is_coco(own)}
@@ -84,7 +89,7 @@ def find_annotations(roots: Any, where: Any, subset: Any) -> dict[Path, Annotati
     if coco and labelme:
         raise VisionError(f"{min(coco)} and {min(labelme)} are of two formats; name one as masks")
     if coco:
-        return _of_coco(coco, images, subset)
+        return _of_coco(coco, images, subset, needs_all)
     if not labelme:
         return {}
     found = _of_labelme(labelme)
@@ -106,13 +111,15 @@ def legend_of_names(
     numbers, (unwanted, values) = tallies[0].numbers or {}, parse_ignore(ignore)
     legend = Legend.of(numbers if spec is None else spec)
     by_name: dict[str, Value] = {
-        _plain(name): own[0] for name, own in zip(legend.names, legend.values, strict=True)
+        plain_name(name): own[0] for name, own in zip(legend.names, legend.values, strict=True)
     }
     if legend.kind == "objects":
         by_name = {name: int(name != BACKGROUND) for name in numbers}
-    own_names = [name for name in unwanted if name in legend.names or _plain(name) not in numbers]
-    unwanted = list(map(_plain, unwanted))
-    own_names += [name for name in legend.names if _plain(name) in unwanted]
+    own_names = [
+        name for name in unwanted if name in legend.names or plain_name(name) not in numbers
+    ]
+    unwanted = list(map(plain_name, unwanted))
+    own_names += [name for name in legend.names if plain_name(name) in unwanted]
     legend = Legend.of(legend, [*own_names, *values]) if own_names or values else legend
     by_name |= dict.fromkeys([VOID, *left_out, *unwanted], -1)
     if isinstance(spec, Legend):  # a model without a background was trained with that ignored
@@ -129,18 +136,22 @@ def legend_of_names(
     return legend, [own._replace(values=[by_name[n] for n in own.names or ()]) for own in tallies]
 
 
-def _of_coco(files: dict[Path, Any], images: list[Path], subset: Any) -> dict[Path, Annotation]:
+def _of_coco(
+    files: dict[Path, Any], images: list[Path], subset: Any, needs_all: bool
+) -> dict[Path, Annotation]:
     chosen = dict.fromkeys(images if subset is None else choose(images, subset))
     catalogue, numbers = Catalogue(images), {BACKGROUND: 0}
     found: dict[Path, Annotation] = {}
     for path, data in files.items():
         with _blaming(path):
-            names = {own["id"]: _plain(own["name"]) for own in data["categories"]}
+            names = {own["id"]: plain_name(own["name"]) for own in data["categories"]}
             objects: dict[Any, list[Any]] = {image["id"]: [] for image in data["images"]}
             if len(objects) < len(data["images"]):
                 raise ValueError("two images have the same id")
             for own in data["annotations"]:
                 objects[own["image_id"]].append(own | {"name": names[own["category_id"]]})
+            if any(names[own["id"]] != plain_name(own["name"]) for own in data["categories"]):
+                raise ValueError("two categories have the same id")
             used = {own["category_id"] for own in data["annotations"]}
             _number(numbers, {key: name for key, name in names.items() if key != 0 or key in used})
             for own in data["images"]:
@@ -151,8 +162,9 @@ def _of_coco(files: dict[Path, Any], images: list[Path], subset: Any) -> dict[Pa
                     raise VisionError(f"{image} is also annotated in {found[image].path}")
                 shape = int(own["height"]), int(own["width"])
                 found[image] = Annotation(path, shape, objects[own["id"]], coco_objects, numbers)
-    for image in () if subset is None and found else chosen.keys() - found.keys():
-        raise VisionError(f"{image}: is not among the images of {min(files)}")
+    unlisted = [image for image in chosen if image not in found]
+    if len(unlisted) == len(chosen) or (unlisted and needs_all and subset is not None):
+        raise VisionError(f"{unlisted[0]}: is not among the images of {min(files)}")
     return {image: found[image] for image in chosen if image in found}
 
 
@@ -160,7 +172,7 @@ def _of_labelme(files: dict[Path, Any]) -> dict[Path, Annotation]:
     found, numbers = {}, {BACKGROUND: 0}
     for path, data in files.items():
         with _blaming(path):
-            shapes = [own | {"name": _plain(own["label"])} for own in data["shapes"]]
+            shapes = [own | {"name": plain_name(own["label"])} for own in data["shapes"]]
             sides = data.get("imageHeight"), data.get("imageWidth")
             shape = tuple(map(int, sides)) if all(sides) else None
             found[path] = Annotation(path, shape, shapes, labelme_objects, numbers)
@@ -176,7 +188,7 @@ def _number(numbers: dict[str, int], names: dict[Any, str]) -> None:
     numbers |= new if are_free else {n: k for k, n in enumerate(new, max(numbers.values()) + 1)}
 
 
-def _plain(name: Any) -> str:
+def plain_name(name: Any) -> str:
     """labelme's `_background_` and `__ignore__` mean what those words do."""
     own = entry_of(name).name
     return (

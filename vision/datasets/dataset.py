@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -27,16 +28,20 @@ from vision.datasets.annotations import (
     Annotation,
     find_annotations,
     legend_of_names,
+    plain_name,
     refuse_other_formats,
 )
+from vision.datasets.corrections import overlaid, saved_legend, with_painted_classes
 from vision.datasets.finding import find_files, find_images, several
 from vision.datasets.legend import Legend
 from vision.datasets.masks import Mask, Tally, is_one_hot, read_mask
 from vision.datasets.pairing import images_and_masks, paired
 from vision.datasets.scribbles import legend_of_strokes, stroke_mask
+from vision.datasets.specs import parse_ignore
 from vision.errors import VisionError
 
 THREADED_PIXELS = 100_000  # on smaller masks, threads only contend for the GIL
+_Pairs = tuple[list[Path], list[Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,8 +173,10 @@ class Masks(_Files):
     def _read(self, index: int) -> Array:
         tally, orientation, classes = self._items[index]
         mask = tally.read()
-        is_edited = (mask.tally.values, mask.tally.colours) != (tally.values, tally.colours)
-        if is_edited and not tally.names:  # annotations are held in memory
+        if tally.names:  # here and below, the file may have been edited since it was checked
+            by_name = dict(zip(tally.names, classes, strict=True))
+            classes = np.array([by_name.get(n, -1) for n in mask.tally.names or ()], np.int16)
+        elif (mask.tally.values, mask.tally.colours) != (tally.values, tally.colours):
             (classes,) = self.legend.classes_of([mask.tally])
         return upright(mask.paint(classes), orientation)
 
@@ -188,19 +195,70 @@ def load_dataset(
 ) -> tuple[Images, Masks]:
     """Pairs the images of a folder with masks in another, or in the same, and checks them all.
 
-    `masks` may also be a COCO file, or a folder of labelme files. `strokes` replace masks; their 0
-    is unlabelled, and images without any are left out. `legend` and `ignore` are as for
-    `Legend.of`. `subset` is a list file, several, or image names.
+    `masks` may also be a COCO file, or a folder of labelme files. `strokes` stand in for masks, or
+    overrule them; their 0 is unlabelled, a `legend.json` beside them names their classes, and
+    images that have neither are left out. `legend` and `ignore` are as for `Legend.of`. `subset` is
+    a list file, several, or image names.
     """
+    roots, where = several(images), None if masks is None else several(masks)
+    if strokes is None:
+        return _loaded(_pairs(roots, where, subset, True)[1], read_mask, legend, ignore)
+    strokes, layers, pictures = several(strokes), [], None
+    if where is not None:
+        pictures, pairs = _pairs(roots, where, subset, False)
+        layers.append(_loaded(pairs, read_mask, legend, ignore))
+        legend = layers[0][1].legend
+    paths, stroke_paths = _pictures(roots, strokes)
+    paths = paths if pictures is None else list(filter({*pictures}.__contains__, paths))
+    pairs = paired(paths, stroke_paths, (roots, strokes), subset, needs_all=False)
+    saved = saved_legend(strokes)
+    if not layers and (saved is None or legend is None):
+        return _loaded(pairs, stroke_mask, saved or legend, ignore)
+    layers.append(_loaded(pairs, stroke_mask, saved or legend, None))
+    if where is None:
+        return _stacked(layers, paths, legend, ignore)
+    left_out = parse_ignore(ignore)[0]
+    legend = with_painted_classes(legend, layers[1][1], left_out)
+    return _stacked(layers, paths, legend, None, left_out)
+
+
+def _stacked(
+    layers: list[tuple[Images, Masks]],
+    order: list[Path],
+    spec: Any,
+    ignore: Any,
+    left_out: Iterable[str] = (),
+) -> tuple[Images, Masks]:
+    """One data set, in which later layers overrule earlier ones and classes go by name."""
+    names = dict.fromkeys(plain_name(name) for _, own in layers for name in own.legend.names)
+    numbers, by_image = {name: k for k, name in enumerate(names)}, defaultdict(list)
+    for images, masks in layers:
+        for k, key in enumerate(zip(images.paths, images.slices, strict=True)):
+            by_image[key].append(masks._take([k]))
+    places = {path.absolute(): k for k, path in enumerate(order)}
+    keys = sorted(by_image, key=lambda key: (places.get(key[0], -1), key[1] or 0))
+    tallies = [overlaid(by_image[key], numbers).tally for key in keys]
+    legend, tallies = legend_of_names(spec, ignore, tallies, map(plain_name, left_out))
+    if len(layers) == 1 and legend.kind == "classes":
+        legend = replace(legend, kind="strokes")
+    paths, slices = zip(*keys, strict=True)
+    files, items = zip(
+        *(
+            (by_image[key][0].paths[0], _Checked(t, 1))
+            for key, t in zip(keys, tallies, strict=True)
+        ),
+        strict=True,
+    )
+    masks = Masks(files, legend, items, slices=slices)._with(legend, tallies)
+    return Images(paths, slices=slices), masks
+
+
+def _loaded(
+    pairs: _Pairs, read: Callable[..., Mask], legend: Any, ignore: Any
+) -> tuple[Images, Masks]:
     from joblib import cpu_count
 
-    if masks is not None and strokes is not None:
-        raise VisionError("give masks or strokes, not both")
-    given = masks if strokes is None else strokes
-    pairs = _pairs(
-        several(images), None if given is None else several(given), subset, strokes is None
-    )
-    check = partial(_check_pair, read_mask if strokes is None else stroke_mask)
+    check = partial(_check_pair, read)
     with ThreadPoolExecutor(cpu_count()) as pool:
         is_small = math.prod(read_header(pairs[0][0]).settled(False).shape) < THREADED_PIXELS
         rows = [row for own in (map if is_small else pool.map)(check, *pairs) for row in own]
@@ -211,12 +269,12 @@ def load_dataset(
         warnings.warn(
             f"{image_paths[doubts.index(True)]}: is turned by its EXIF data, and its mask fits "
             "either way; the mask is taken to match the upright image",
-            stacklevel=2,
+            stacklevel=3,
         )
     tallies = [item.tally for item in items]
     if tallies[0].names:
         found, tallies = legend_of_names(legend, ignore, tallies)
-    elif strokes is None:
+    elif read is read_mask:
         found = Legend.of(legend, ignore, masks=tallies)
     else:
         found, tallies = legend_of_strokes(legend, ignore, tallies)
@@ -224,19 +282,27 @@ def load_dataset(
     return Images(image_paths, slices=slices), checked
 
 
-def _pairs(images: Any, masks: Any, subset: Any, are_masks: bool) -> tuple[list[Path], list[Any]]:
-    """The chosen images, with a mask's file or an `Annotation` for each."""
-    exist = masks and all(Path(own).exists() for own in masks)
-    are_pictures = not exist or bool(find_files(masks, tuple(EXTENSIONS)))
-    paths, mask_paths = images_and_masks(images, masks) if are_pictures else ([], [])
+def _pairs(images: Any, masks: Any, subset: Any, needs_all: bool) -> tuple[list[Path], _Pairs]:
+    """All the images; and the chosen ones, with a mask's file or an `Annotation` for each."""
+    paths, mask_paths = images_and_masks(images, masks) if _are_pictures(masks) else ([], [])
     is_beside = masks is None or masks == images
     may_be_json = not mask_paths or (is_beside and len(mask_paths) < len(paths))
-    if are_masks and may_be_json and (found := find_annotations(images, masks or images, subset)):
-        return list(found), list(found.values())
-    if not are_pictures:
+    if may_be_json and (found := find_annotations(images, masks or images, subset, needs_all)):
+        return find_images(images), (list(found), list(found.values()))
+    if not paths:
+        paths, mask_paths = _pictures(images, masks)
+    return paths, paired(paths, mask_paths, (images, masks or images), subset, needs_all)
+
+
+def _pictures(images: Any, masks: Any) -> tuple[list[Path], list[Path]]:
+    if not _are_pictures(masks):
         refuse_other_formats(masks)
-        paths, mask_paths = images_and_masks(images, masks)
-    return paired(paths, mask_paths, (images, masks or images), subset, are_masks)
+    return images_and_masks(images, masks)
+
+
+def _are_pictures(masks: Any) -> bool:
+    exist = masks and all(Path(own).exists() for own in masks)
+    return not exist or bool(find_files(masks, tuple(EXTENSIONS)))
 
 
 def _check_pair(

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,17 @@ class Legend:
             raise
         if ignore is None:
             legend._refuse_white_objects(tallies)
+        return legend
+
+    def extended(self, names: Iterable[str]) -> "Legend":
+        """With more classes after its own, each in a colour and with a value that are free."""
+        legend = self
+        for name in names:
+            taken = {*legend._classes, *legend.colours}
+            colour = as_colour(next(c for c in map(_display_colour, count()) if c not in taken))
+            value = next(n for n in count(1) if n not in taken) if self.has_numbers else colour
+            values, colours = (*legend.values, (value,)), (*legend.colours, colour)
+            legend = Legend((*legend.names, name), colours, values, self.ignored)
         return legend
 
     def decode(self, mask: Any, name: str = "the mask") -> Array:

@@ -16,12 +16,19 @@ _SPLITS = "train|val|test"
 
 
 def images_and_masks(images: Any, masks: Any) -> tuple[list[Path], list[Path]]:
-    """Without `masks`, or if they are the same files, names tell the two apart."""
+    """Where the two are the same files, names tell them apart.
+
+    Where one's folder lies within the other's, its files belong to it alone.
+    """
     image_paths = find_images(images)
     mask_paths = image_paths if masks is None else find_images(masks)
     if len(mask_paths) == len(image_paths) and all(map(os.path.samefile, image_paths, mask_paths)):
         return _separate(subfolders(images, image_paths))
-    return image_paths, mask_paths
+    if _absolute(masks) <= _absolute(images) and all(map(os.path.isdir, masks)):
+        mask_paths = _separate(subfolders(masks, mask_paths))[1]
+    if _absolute(image_paths) < _absolute(mask_paths):
+        return image_paths, _without(mask_paths, image_paths)
+    return _without(image_paths, mask_paths), mask_paths
 
 
 def paired(
@@ -33,16 +40,22 @@ def paired(
     """
     candidates: dict[Path, list[Path]] = {}
     repeats = len({*map(stem_of, images)}) < len(images)
+    folders = list(map(subfolders, roots, (images, masks)))
     image_groups, mask_groups = (
-        grouped(paths, (_place(own) * repeats for own in subfolders(root, paths).values()))
-        for root, paths in zip(roots, (images, masks), strict=True)
+        grouped(own, (_place(folder) * repeats for folder in own.values())) for own in folders
     )
     for place, own in image_groups.items():
         near = mask_groups.get(place, [])
         candidates |= _by_name(own, near) or _by_number(own, near)
+    by_stem, claimed = grouped(images, map(stem_of, images)), set().union(*candidates.values())
+    for mask in () if needs_all else mask_groups.get("", ()):
+        if mask not in claimed and (named := by_stem.get(stem_of(mask))):
+            raise VisionError(
+                f"{mask}: if it is of {named[0]}, put it in a subfolder like that one"
+            )
     owners: dict[Path, Path] = {}
     for image in (chosen := images if subset is None else choose(images, subset)):
-        found = candidates.get(image)
+        found = [m for m in candidates.get(image, ()) if not _has_twin(image, m, folders[1][m])]
         if not found and not needs_all and (owners or image != chosen[-1]):
             continue
         if not found:
@@ -54,6 +67,15 @@ def paired(
         if owners.setdefault(found[0], image) != image:
             raise VisionError(f"{found[0]}: could be the mask of {owners[found[0]]} or {image}")
     return list(owners.values()), list(owners)
+
+
+def _absolute(paths: list[Path]) -> set[str]:
+    return {*map(os.path.abspath, paths)}
+
+
+def _without(paths: list[Path], others: list[Path]) -> list[Path]:
+    unwanted = _absolute(others)
+    return [path for path in paths if os.path.abspath(path) not in unwanted]
 
 
 def _by_name(images: list[Path], masks: list[Path]) -> dict[Path, list[Path]]:
@@ -83,6 +105,15 @@ def _by_number(images: list[Path], masks: list[Path]) -> dict[Path, list[Path]]:
         return {}
     by_number = grouped(masks, map(str, theirs))
     return {image: by_number.get(str(own), []) for image, own in zip(images, ours, strict=True)}
+
+
+def _has_twin(image: Path, mask: Path, subfolder: Path) -> bool:
+    """Whether the mask in a/ is that of the image a/1.jpg, which lies beside this b/1.jpg."""
+    own, depth = Path(os.path.abspath(image)), len(subfolder.parts)
+    if not (_place(subfolder) and depth < len(own.parents)):
+        return False
+    twin = own.parents[depth] / subfolder / own.name
+    return twin.is_file() and not (twin.samefile(own) or twin.parent.samefile(mask.parent))
 
 
 def _place(folder: Path) -> str:

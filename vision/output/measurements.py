@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fgraph.commands import as_sheet
+from fgraph.commands import as_cell, as_sheet
 from fgraph.io.files import write_bytes
 from vision._image_files.maps import MapPlace
 from vision._image_files.spacing import length_unit
@@ -26,7 +26,6 @@ _HEADINGS = (
     "area", "volume", "unit", "x", "y", "z", "map_x", "map_y", "diameter", "major_axis",
     "minor_axis", "perimeter", "at_edge",
 )  # fmt: skip
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def measure(
@@ -35,11 +34,13 @@ def measure(
     """A row for each class, then one for each object: a connected region of one class.
 
     `labels` are class indices, shaped (height, width) or (slices, height, width). `image` adds the
-    mean of each channel. `spacing` is the step along each axis of the labels, in metres.
+    mean of each channel, which is NaN over masked pixels. `spacing` is the step along each axis
+    of the labels, in metres.
     """
     labels = legend.checked(labels)
     if labels.ndim not in (2, 3) or not labels.size:
         raise VisionError(f"labels must have two or three axes, not the shape {labels.shape}")
+    image = image.astype(float).filled(np.nan) if np.ma.is_masked(image) else image
     image = None if image is None else np.asarray(image)
     if image is not None and image.shape[: labels.ndim] != labels.shape:
         raise VisionError(f"the labels are shaped {labels.shape}, but the image {image.shape}")
@@ -182,7 +183,7 @@ def write_tables(path: FilePath, tables: Sequence[Table]) -> None:
     """As one CSV file, in which a spreadsheet takes no name for a formula."""
     used = dict.fromkeys(heading for table in tables for heading in table)
     headings = [*filter(used.__contains__, _HEADINGS), *(h for h in used if h not in _HEADINGS)]
-    writer = csv.DictWriter(text := io.StringIO(), headings, lineterminator="\n")
+    writer = csv.DictWriter(text := io.StringIO(), headings)
     writer.writeheader()
     for table in tables:
         writer.writerows({key: _cell(key, x) for key, x in row.items()} for row in _rows(table))
@@ -198,7 +199,7 @@ def _cell(heading: str, value: Any) -> Any:
     if isinstance(value, float):
         digits = 12 if heading.startswith("map_") else 8  # a map's origin is far away
         return "" if math.isnan(value) else f"{value:.{digits}g}"
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return as_cell(value) if isinstance(value, str) else value
 
 
 def _numbered(labels: Array) -> tuple[Array, int]:

@@ -175,7 +175,7 @@ const painter = {
     element("a", { href: URL.createObjectURL(archive), download: "strokes.zip" }).click();
     chosen.forEach((sheet, i) => sheet.saved(saves[i]));
     this.showStatus();
-    this.tell("Unpack strokes.zip, and train with\n--strokes strokes\n--legend strokes/legend.json");
+    this.tell("Unpack strokes.zip, and add to your command for training\n--strokes strokes");
   },
 
   tell(text, isUrgent) {

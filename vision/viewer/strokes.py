@@ -7,12 +7,12 @@ from typing import Any
 from vision._image_files.reading import name_of_slice, read_header
 from vision._pipeline.pairs import Pair, training_pairs
 from vision.datasets import Images, Legend, load_dataset
+from vision.datasets.corrections import saved_legend
 from vision.datasets.finding import find_images, stem_of
 from vision.datasets.values import is_colour
 from vision.errors import VisionError
 from vision.jobs import Item
 
-LEGEND_FILE = "legend.json"  # which the page saves with the strokes
 _MOST_WITH_NEW = 255  # classes, so that one byte a pixel holds whatever is added on the page
 
 
@@ -27,18 +27,22 @@ def earlier_strokes(
         return [*pairs], pairs[0].legend
     if not isinstance(images, Images):
         raise VisionError("a folder of strokes needs image files; for arrays, pass arrays")
-    if (saved := Path(strokes, LEGEND_FILE)).is_file():
-        spec = saved if spec is None else spec
-        # The page names its files after their images, and these may be other images.
-        if {*map(stem_of, find_images(strokes))}.isdisjoint(map(stem_of, images.paths)):
-            return [None] * len(items), Legend.of(spec)
-    spec = known if spec is None else spec
+    if (saved := saved_legend(strokes)) is None:
+        spec = known if spec is None else spec
+    elif {*map(stem_of, find_images(strokes))}.isdisjoint(map(stem_of, images.paths)):
+        # The page names its files after their images, and these are other images.
+        return [None] * len(items), Legend.of(saved if spec is None else spec)
     files = list(dict.fromkeys(Path(os.path.abspath(path)) for path in images.paths))
     top = _top_of(files)
     found = load_dataset(top or files, strokes=strokes, legend=spec, subset=top and files)
     pairs = training_pairs(*found, None, None, None)
     by_name = {os.path.abspath(pair.image.name): pair for pair in pairs}
-    return [by_name.get(os.path.abspath(item.name)) for item in items], pairs[0].legend
+    shown = [os.path.abspath(item.name) for item in items]
+    for name in sorted(by_name.keys() - {*shown}):
+        raise VisionError(
+            f"{name}: has strokes, which saving the other slices' would erase; show it too"
+        )
+    return list(map(by_name.get, shown)), pairs[0].legend
 
 
 def palette_of(legend: Legend | None, known: Legend | None) -> dict[str, Any]:

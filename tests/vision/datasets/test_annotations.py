@@ -14,6 +14,7 @@ import fgraph as fg
 import vision
 from vision import load_dataset
 from vision.cli import main
+from vision.datasets.shapes import coco_objects
 
 pytestmark = pytest.mark.end_to_end
 SHAPE = 20, 30
@@ -70,6 +71,25 @@ def test_run_lengths_go_down_the_columns(tmp_path, is_packed):
     assert_array_equal(load_dataset(*coco(tmp_path, (1, runs)))[1][0], expected)
 
 
+def test_run_lengths_are_drawn_without_the_empty_columns():
+    masks = (
+        np.random.default_rng(0).random((200, 3, 5)) < np.linspace(0, 1, 200)[:, None, None] ** 3
+    )
+    for mask in masks:
+        runs = codec.encode(np.asfortranarray(mask, np.uint8))
+        ((_, _, left, found),) = coco_objects([{"name": "", "segmentation": runs}], 3, 5)
+        used = np.flatnonzero(mask.any(axis=0))
+        assert_array_equal(found, mask[:, used[0] : used[-1] + 1] if len(used) else mask[:, :0])
+        assert not len(used) or left == used[0]
+
+
+def test_a_category_id_has_one_name(tmp_path):
+    images, path = coco(tmp_path, (1, SQUARE))
+    path.write_text(path.read_text().replace('"id": 5', '"id": 1'))
+    with pytest.raises(fg.FormatError, match="two categories"):
+        load_dataset(images, path)
+
+
 def test_a_small_object_lies_on_a_large_one_and_ids_are_kept(tmp_path):
     files = coco(
         tmp_path, (5, SQUARE), (1, [[0, 0, 20, 0, 20, 20, 0, 20]]), files=["a.jpg", "b.jpg"]
@@ -118,6 +138,11 @@ def test_folders_in_a_name_tell_images_apart(tmp_path):
     ("category", "segmentation", "cause"),
     [
         (1, [], "a box is no outline"),
+        (1, [[]], "a box is no outline"),
+        (1, SQUARE[0], "list of polygons"),
+        (1, [[2, 3], [12, 3], [12, 9]], "list of polygons"),
+        (1, [[0, 0, 100, 5] * 600], "over 100,000 pixels long"),
+        (1, {"size": [20, 30], "counts": "o" * 30_000}, "add up"),
         (9, SQUARE, "id 9"),
         (1, [[0.1, 0.1, 0.5, 0.1, 0.5, 0.9]], "fractions"),
         (1, [[0, 0, 1e12, 0, 5, 5]], "far outside"),

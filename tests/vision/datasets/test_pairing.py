@@ -30,6 +30,8 @@ def pairs(folder, *roots, **options):
         ("a/images/1 b/images/1", "a/masks/1 b/masks/1", "."),
         ("images/x images/y", "labels/x labels/y", "."),
         ("01/t000 02/t000", "01_GT/SEG/man_seg000 02_GT/SEG/man_seg000", "."),
+        ("a/1 b/2", "masks/1 masks/2", ". masks"),
+        ("i/1 i/2", "m/1_gt m/2_gt", "i ."),
         ("t002 t010", "man_seg2 man_seg10", "."),
         ("i/t000_ch1 i/t001_ch1", "m/y0 m/y1", "i m"),
     ],
@@ -67,3 +69,21 @@ def test_segment_mirrors_subfolders_and_skips_its_own_results(tmp_path):
     for _ in range(2):
         assert main(["segment", str(model), str(tmp_path / "i"), "-o", str(out)]) == 0
     assert sorted(out.rglob("*.png")) == [out / "a/1.png", out / "b/1.png"]
+    assert (
+        main(["segment", str(model), str(tmp_path / "i"), "-o", str(out := tmp_path / "i/b")]) == 0
+    )
+    assert sorted(out.glob("*/**/*.png")) == [out / "a/1.png", out / "b/1.png"]
+
+
+def test_strokes_within_the_folder_of_images_are_no_images(tmp_path):
+    write(tmp_path, "a/1 a/2 strokes/1")
+    found = pairs(tmp_path, ".", strokes=tmp_path / "strokes", legend=["x", "y"])
+    assert found == ["a/1", "strokes/1"]
+
+
+def test_strokes_stay_with_the_image_of_their_own_subfolder(tmp_path):
+    write(tmp_path, "i/a/1 i/b/1 i/b/2 s/a/1 s/b/2")
+    assert pairs(tmp_path, "i/b", strokes=tmp_path / "s", legend=["x", "y"]) == ["i/b/2", "s/b/2"]
+    write(tmp_path, "s/1")
+    with pytest.raises(vision.VisionError, match="put it in a subfolder"):
+        pairs(tmp_path, "i", strokes=tmp_path / "s")

@@ -145,10 +145,13 @@ def test_a_page_that_masks_the_picture_marks_missing_data(tmp_path):
         ({"resolution": (2e4, 2e4), "resolutionunit": "centimeter"}, 5e-7),
         ({"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um"}}, 2.5e-7),
         ({"imagej": True, "resolution": (4, 4), "metadata": {"unit": "pixel"}}, None),
+        ({"imagej": True, "metadata": {"unit": "um", "spacing": "0,5", "finterval": "x"}}, 1e-6),
         ({"ome": True}, None),
         ({"ome": True, "metadata": {"PhysicalSizeX": 2, "PhysicalSizeY": 8}}, 4e-6),
         ({"extratags": geo_tags()}, 0.5),
         ({"extratags": geo_tags(more=[3076, 0, 1, 9002])}, 0.1524),
+        ({"extratags": geo_tags(more=[3076, 0, 1, 9036])}, 500),
+        ({"extratags": geo_tags(more=[3076, 0, 1, 9007])}, None),  # links
         ({"extratags": geo_tags(1e-5, model=2)}, 1.1132 * 0.5**0.5),
     ],
 )

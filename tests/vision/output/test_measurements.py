@@ -1,5 +1,7 @@
 """Measurements agree with scikit-image's on the whole array, wherever the blocks cut it."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from skimage.measure import label, regionprops
 
 import vision
 from vision.output import measure
+from vision.output.measurements import write_tables
 
 pytestmark = pytest.mark.end_to_end
 LEGEND = vision.Legend.of(["ground", "cell", "rim", "absent"])
@@ -54,3 +57,15 @@ def test_labels_without_data_have_no_objects():
 def test_what_does_not_fit_the_labels_is_refused(more):
     with pytest.raises(vision.VisionError, match=r"image|spacing"):
         measure(np.eye(3, dtype=int), LEGEND, **more)
+
+
+def test_a_fill_value_does_not_enter_a_mean():
+    image = np.ma.masked_equal([[1, 3], [5, -9999]], -9999)
+    first, second, *_ = measure(np.array([[0, 0], [1, 1]]), LEGEND, image)
+    assert first["mean"] == 2 and np.isnan(second["mean"])
+
+
+def test_a_name_cannot_start_a_row_of_its_own(tmp_path):
+    write_tables(path := tmp_path / "a.csv", [{"class": ["a\r=1", " =2"]}])
+    with path.open(newline="") as file:
+        assert list(csv.reader(file)) == [["class"], ["a\r=1"], ["' =2"]]

@@ -128,6 +128,10 @@ def test_which_images_are_volumes(tmp_path):
     assert volumes.volumes_in(images[[0, 1, 3, 4]]) == [range(2), range(2, 4)]
     assert range(6, 8) in volumes.volumes_in(as_volume(images))
     assert volumes.volumes_in(as_volume(images, False)) == []
+    separate = Images(
+        tuple(tmp_path / name for name in ("a/1.png", "a/2.png", "b/1.png", "b/2.png"))
+    )
+    assert volumes.volumes_in(as_volume(separate)) == [range(2), range(2, 4)]
 
 
 def test_one_slice_of_strokes_gives_a_coupling(tmp_path):

@@ -61,7 +61,7 @@ def save(page):
 
 
 def saved(images="images"):
-    return vision.load_dataset(images, strokes="strokes", legend="strokes/legend.json")[1]
+    return vision.load_dataset(images, strokes="strokes")[1]
 
 
 def test_paint_train_correct_and_train_again(watched):
@@ -80,7 +80,7 @@ def test_paint_train_correct_and_train_again(watched):
     assert (first[10, 10:81] == 0).all() and (first[50, 10:81] == 1).all()
     assert (first[13:48] == -1).all()
 
-    train = "train --images images --strokes strokes --legend strokes/legend.json -o model.npz"
+    train = "train --images images --strokes strokes -o model.npz"
     assert main([*train.split(), "--preset", "independent"]) == 0
     legend = vision.load("model.npz").legend_
     opened(page, "model.npz images --strokes strokes", "order=files")
