@@ -22,10 +22,17 @@ from fgraph.learn.estimator import FORMAT, stored_options
 from fgraph.learn.labels import NodeLabels
 from fgraph.learn.samples import JoinedSamples, as_list
 from fgraph.learn.sparsity import Rows, kernel
-from fgraph.learn.transitions import against_chunking
+from fgraph.learn.transitions import against_chunking, listed_pairs
 from fgraph.results import ProgressCallback
 
 _BATCH = 128  # sequences that are tagged together
+
+
+class _Tagged(list[Any]):
+    """Lists of labels. `cross_val_predict` joins them as arrays, which may not be ragged."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.fromiter(self, object, len(self)) if dtype is None else np.array([*self], dtype)
 
 
 class Tagger(BaseEstimator):  # type: ignore[misc]
@@ -75,7 +82,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         samples, labels = _chains(rows.matrix(len(numbers)), start), NodeLabels(y, start)
         options = self.get_params()
         del options["bio"]
-        given = [] if self.forbidden is None else as_list(self.forbidden, "forbidden")
+        given = listed_pairs(self.forbidden)
         classes = labels.classes().tolist() if self.classes is None else self.classes
 
         def fitted(forbidden: list[Any]) -> CRF:
@@ -102,7 +109,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Each sequence's most probable labels, taken together."""
-        return self._by_batch(X, "best", self._fitted().classes_.astype(object))
+        return _Tagged(self._by_batch(X, "best", self._fitted().classes_.astype(object)))
 
     def predict_single(self, sequence: Any) -> list[Any]:
         return self.predict([sequence])[0]

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Transitions(NamedTuple):
         cls, forbidden: Any, classes: Array, n_states: int, is_symmetric: bool
     ) -> "Transitions | None":
         """In a forbidden pair of labels, None stands for the start or the end."""
-        if forbidden is None or not (listed := as_list(forbidden, "forbidden")):
+        if not (listed := listed_pairs(forbidden)):
             return None
         state_of = {None: n_states} | {label: k for k, label in enumerate(classes.tolist())}
         allowed = np.ones((n_states + 1, n_states + 1), bool)
@@ -60,6 +61,12 @@ class Transitions(NamedTuple):
             return
         cause = f"has the label {names[states[node]]!r}, which is forbidden {place}"
         raise ZeroProbabilityError(*error_at(node, samples.node_start, "node", cause).args)
+
+
+def listed_pairs(forbidden: Any) -> list[Any]:
+    if isinstance(forbidden, Iterator):  # a second fit would find it empty
+        raise FactorGraphError("forbidden can be read only once; pass a list of the pairs")
+    return [] if forbidden is None else as_list(forbidden, "forbidden")
 
 
 def at_ends(ends: Array, samples: JoinedSamples) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 import fgraph as fg
 from fgraph.learn import CRF, Tagger, load, workers
@@ -193,3 +193,14 @@ def test_threads_do_not_change_the_weights(monkeypatch):
 
 def test_scikit_learn_can_search_its_options():
     assert GridSearchCV(Tagger(), {"l1": [100, 0.1]}, cv=2).fit(X, Y).best_params_ == {"l1": 0.1}
+
+
+def test_scikit_learn_can_tag_each_fold_with_the_others():
+    found = cross_val_predict(Tagger(), X, Y, cv=2)
+    assert list(found[:20]) == Tagger().fit(X[20:], Y[20:]).predict(X[:20])
+
+
+@pytest.mark.parametrize(("model", "sample"), [(Tagger, X[0]), (CRF, (np.eye(len(Y[0])), []))])
+def test_rules_that_a_second_fit_would_lose_are_refused(model, sample):
+    with pytest.raises(fg.FactorGraphError, match="only once"):
+        model(classes=["O", "B-X", "I-X", "B-Y", "I-Y"], forbidden=iter([])).fit([sample], Y[:1])
