@@ -1,7 +1,7 @@
 """Hidden Markov models of sequences of symbols, as a front on dynamic networks."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from fgraph.errors import FactorGraphError, TooLargeError, ZeroProbabilityError
 from fgraph.graph.dynamic import steps_of
 from fgraph.graph.factor_graph import FactorGraph, from_model, model_of
 from fgraph.graph.names import is_integer
-from fgraph.graph.network import check_conditional, families_of
+from fgraph.graph.network import NotANetworkError, check_conditional, families_of
 from fgraph.graph.values import States, check_discrete, in_order, name_of_cell
 from fgraph.inference import marginals, most_probable
 from fgraph.io.plain import pieces
@@ -34,7 +34,7 @@ _GAP, _UNKNOWN = -1, -2
 class HMM(BaseEstimator):  # type: ignore[misc]
     """A hidden Markov model, fitted by Baum-Welch to sequences of any lengths.
 
-    `X` is a list of sequences of words, letters or integers. None and NaN are gaps.
+    `X` is a list of sequences of words, letters or integers. None, NaN and "" are gaps.
 
     prior: the count that is added to every entry of the tables.
     warm_start: whether `fit` goes on from the present tables and symbols. Zeros then stay zero.
@@ -78,11 +78,20 @@ class HMM(BaseEstimator):  # type: ignore[misc]
         model = model_of(graph)
         if (
             graph.names != _NAMES
+            or not model.is_plain
+            or model.allowed is not None
             or list(map(graph.scope, range(graph.n_factors))) != _SCOPES
             or model.values.table_of[2] != model.values.table_of[3]
         ):
             raise FactorGraphError("the graph is not the graph_ of an HMM")
-        check_conditional(model, families_of(model.structure))
+        if "" in graph.state_names(("symbol", 0)):
+            raise FactorGraphError("the empty string stands for a gap, so it cannot be a symbol")
+        try:
+            check_conditional(model, families_of(model.structure))
+        except NotANetworkError:
+            raise FactorGraphError(
+                "start, and each row of transition and of emission, must sum to 1"
+            ) from None
         self = cls(int(graph.n_states[0]), **{"warm_start": True} | options)
         self.graph_ = graph
         return self
@@ -96,6 +105,8 @@ class HMM(BaseEstimator):  # type: ignore[misc]
         em = EM(*options, self.threads, self.progress)
         is_warm = self.warm_start and hasattr(self, "graph_")
         codes, names, lengths = _encoded(X, self.symbols_ if is_warm else [])
+        if is_warm and self.n_states != len(self.start_):
+            raise FactorGraphError(f"warm_start needs the same {len(self.start_)} states")
         graph = self.graph_ if is_warm else self._uniform(in_order({*names} - {""}))
         symbols = _indices(graph, codes, names, may_be_unknown=False)
         cases = sequences(np.c_[np.full_like(symbols, -1), symbols], lengths, sample_weight)
@@ -139,9 +150,11 @@ class HMM(BaseEstimator):  # type: ignore[misc]
     @property
     def symbols_(self) -> list[str]:
         """The symbols as text, in the order of the columns of `emission_`."""
+        check_is_fitted(self, "graph_")
         return self.graph_.state_names(("symbol", 0))
 
     def _table(self, factor: int) -> Array:
+        check_is_fitted(self, "graph_")
         table: Array = np.exp(self.graph_.log_table(factor))
         table.flags.writeable = False
         return table
@@ -211,13 +224,18 @@ def _encoded(X: Any, known: list[str]) -> tuple[Array, list[str], Array]:
             "a string would be a sequence of letters, but this model has longer symbols; "
             "give each sequence as a list, as in [text.split()]"
         )
+    for i, own in enumerate(lists):
+        if type(own) is not list and (isinstance(own, Set | dict) or hasattr(own, "columns")):
+            raise FactorGraphError(
+                f"sequence {i} is a {type(own).__name__}, but must list its symbols in order"
+            )
     cells = np.fromiter(itertools.chain.from_iterable(lists), object, lengths.sum())
     codes, first = storage.factorize(cells)
     if any(isinstance(cell, list | dict | set | np.ndarray) for cell in cells[first]):
         raise FactorGraphError("a sequence holds one symbol for each step, such as a word")
     is_missing = States("", (), 0).is_missing
     names = [
-        c if type(c) is str else "" if is_missing(c) else name_of_cell(c) for c in cells[first]
+        "" if not isinstance(c, str) and is_missing(c) else name_of_cell(c) for c in cells[first]
     ]
     return codes, [*names, ""], lengths
 

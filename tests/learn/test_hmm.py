@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -72,3 +73,26 @@ def test_words_are_not_taken_for_sequences_nor_measurements_for_symbols():
             call(["sun", "rain"])
     with pytest.raises(fg.FactorGraphError, match="100 different numbers"):
         HMM().fit([np.linspace(0, 1, 100)])
+
+
+@pytest.mark.parametrize("bad", [{"a", "b"}, {"a": 1}, pd.DataFrame(np.eye(2))])
+def test_a_sequence_lists_its_symbols_in_order(bad):
+    with pytest.raises(fg.FactorGraphError, match="sequence 1 is a"):
+        HMM().fit([["a"], bad])
+
+
+def test_a_space_is_a_letter_in_any_kind_of_string():
+    hmm = HMM.from_tables([1], [[1]], [[0.25, 0.75]], " a")
+    assert hmm.score(["a ", list(np.array(["a", " ", ""]))]) == pytest.approx(2 * np.log(3 / 16))
+
+
+def test_what_a_model_could_not_honour_is_refused():
+    hmm = HMM.from_tables(*TABLES)
+    for cause, call in {
+        "sum to 1": lambda: HMM.from_tables([0.5, 0.6], *TABLES[1:]),
+        "stands for a gap": lambda: HMM.from_tables(*TABLES, ["a", "", "b"]),
+        "not the graph_": lambda: HMM.from_graph(hmm.graph_.condition({("state", 0): 1})),
+        "same 2 states": lambda: hmm.set_params(n_states=3).fit(X),
+    }.items():
+        with pytest.raises(fg.FactorGraphError, match=cause):
+            call()
