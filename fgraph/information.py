@@ -70,7 +70,7 @@ def mutual_information(
     entropy, total = np.zeros_like(mixture), np.zeros_like(chances[..., :1])
     for state in np.flatnonzero((np.atleast_2d(chances) > 0).any(axis=0)):
         given = marginals(graph.condition(variable, states=state), **options)
-        is_possible = np.isfinite(given.log_z)[..., None]
+        is_possible = ~np.isnan(given._probabilities).any(axis=-1, keepdims=True)
         chance = np.where(is_possible, chances[..., state, None], 0)
         probabilities = np.where(is_possible, given._probabilities, 0)
         mixture += chance * probabilities

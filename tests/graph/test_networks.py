@@ -94,6 +94,13 @@ def test_mutual_information(seed):
     assert found.exact and pd.Series(found).index.tolist() == g.names
 
 
+def test_mutual_information_by_a_solver_without_log_z():
+    g = fg.FactorGraph()
+    g.add_factor(g.add_variables(2, 2), potentials=[[0.4, 0.1], [0.1, 0.4]])
+    found = fg.mutual_information(g, 0, solver=fg.Gibbs())
+    np.testing.assert_allclose(found.nats, fg.mutual_information(g, 0).nats, atol=0.03)
+
+
 def test_a_filter_agrees_with_the_unrolled_graph():
     g = random_dynamic(1)
     stream, seen = fg.Filter(g), [{"y": 1}, {}, {"y": 0, "a": 1}, {"y": 1}]
