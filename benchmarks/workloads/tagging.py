@@ -15,13 +15,13 @@ PRIORS = {"l2": (0.0, 1.0), "l1-l2": (0.1, 0.2)}
 
 
 def features_of(words, tags):
-    """A word's form and part of speech, and those of its two neighbours."""
+    """A word's form and part of speech, and those of two neighbours on each side."""
     items = []
     for word, tag in zip(words, tags, strict=True):
         item = {"bias": 1.0, "word": word.lower(), "suffix3": word[-3:], "suffix2": word[-2:]}
         item |= {"upper": word.isupper(), "title": word.istitle(), "digit": word.isdigit()}
         items.append(item | {"pos": tag, "pos2": tag[:2]})
-    for side, step in (("-1", -1), ("+1", 1)):
+    for side, step in (("-2", -2), ("-1", -1), ("+1", 1), ("+2", 2)):
         names = {key: f"{side}:{key}" for key in ("word", "title", "upper", "pos", "pos2")}
         for i, item in enumerate(items):
             if 0 <= i + step < len(items):
