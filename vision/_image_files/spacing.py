@@ -40,9 +40,22 @@ def _of_map(geo: dict[str, Any]) -> list[float]:
         latitude = np.ravel(geo["ModelTiepoint"])[4] if len(matrix) < 4 else matrix[1, 3]
         steps *= 111_320 * np.array([[math.cos(math.radians(latitude))], [1]])
     else:
-        steps *= _MAP_METRES.get(geo.get("ProjLinearUnitsGeoKey", 9001), 0)
+        steps *= _map_unit(geo)
     across = math.hypot(*steps[:, 0])
     return [across, abs(np.linalg.det(steps)) / (across or 1)]
+
+
+def _map_unit(geo: dict[str, Any]) -> float:
+    """In metres; 0 if it is unknown. A file may leave it to the code of its coordinate system."""
+    if "ProjLinearUnitsGeoKey" in geo or "ProjectedCSTypeGeoKey" not in geo:
+        return _MAP_METRES.get(geo.get("ProjLinearUnitsGeoKey", 9001), 0)
+    import pyproj  # slow to load
+
+    try:
+        system = pyproj.CRS.from_epsg(int(geo["ProjectedCSTypeGeoKey"]))
+    except pyproj.exceptions.CRSError:
+        return 0
+    return float(system.axis_info[0].unit_conversion_factor)
 
 
 def _of_ome(text: str) -> list[float]:

@@ -78,14 +78,19 @@ def _predict(args: argparse.Namespace) -> None:
         print(json.dumps(records))
     else:
         table = csv.writer(sys.stdout, lineterminator="\n")
-        table.writerow(map(as_cell, ["image", "tags", *names]))
+        table.writerow(map(_as_cell, ["image", "tags", *names]))
         table.writerows(
-            [as_cell(image), as_cell(";".join(tags)), *row] for image, tags, row in rows
+            [_as_cell(image), _as_cell(";".join(tags)), *row] for image, tags, row in rows
         )
     for path, image, row in zip(pictures, images, probabilities, strict=False):
         shown = np.argsort(-row, kind="stable")[:_MOST_PANELS]
         titles = [f"{names[k]}: {row[k]:.0%}" for k in shown]
         vision.output.plot_evidence(path, image, model.evidence(image, shown), titles)
+
+
+def _as_cell(text: str) -> str:
+    """The writer quotes only its own line end, and a bare carriage return would start a row."""
+    return as_cell(text.replace("\r", "\n"))
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -152,6 +152,7 @@ def test_a_page_that_masks_the_picture_marks_missing_data(tmp_path):
         ({"extratags": geo_tags(more=[3076, 0, 1, 9002])}, 0.1524),
         ({"extratags": geo_tags(more=[3076, 0, 1, 9036])}, 500),
         ({"extratags": geo_tags(more=[3076, 0, 1, 9007])}, None),  # links
+        ({"extratags": geo_tags(more=[3072, 0, 1, 2263])}, 0.5 * 1200 / 3937),  # New York, in feet
         ({"extratags": geo_tags(1e-5, model=2)}, 1.1132 * 0.5**0.5),
     ],
 )
