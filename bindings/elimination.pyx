@@ -164,18 +164,22 @@ cdef class Orderer:
         self.finish()
         return order[:starts[count]], starts[:count + 1].copy(), costs[:count].copy()
 
-    def within(self, double limit, readiness, uint64_t seed):
+    def within(
+        self, double limit, readiness, uint64_t seed, double most_work=INFINITY,
+        double seconds=INFINITY,
+    ):
         """An order of as many variables as keep every clique within `limit` entries.
 
-        A variable's `readiness` scales its chance of being left out.
+        A variable's `readiness` scales its chance of being left out. The order ends once `work`
+        passes `most_work`, or the time is up.
         """
         cdef i64 count
         order = new_ints(self.s.n_variables)
         cdef i32* order_data = ints(order)
         cdef const double* weights = doubles(readiness)
-        self.z.graph.random = seed
+        self.z.graph.random, self.z.deadline = seed, clock() + seconds
         with nogil:
-            count = order_within(&self.z, limit, weights, order_data)
+            count = order_within(&self.z, limit, weights, most_work, order_data)
         self.finish()
         return order[:count]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 import fgraph as fg
 from fgraph.solvers.budget import Budget
+from fgraph.solvers.costs import SECONDS_PER_RANKING_WORK
 from fgraph.solvers.counting.counter import Counter, clauses_of
 from fgraph.solvers.counting.equivalence import without_copies
 from fgraph.solvers.counting.indexes import Indexes, ranks
@@ -46,8 +47,12 @@ def probes(query_of):
         return partial(clauses_of, query, Budget(query, seconds=100)), 50 * 2**12
 
     def planning():
-        _, formula = prepared(2000, 2000, 2)
-        return lambda: Indexes(formula, ranks(formula)), 2000
+        query, formula = prepared(2000, 2000, 2)
+        return lambda: Indexes(formula, ranks(formula, Budget(query))), 2000
+
+    def ranking():
+        query, formula = prepared(3000, 6000)
+        return partial(ranks, formula, Budget(query, seconds=5e7 * SECONDS_PER_RANKING_WORK)), 5e7
 
     def questions(n, units):
         query, formula = prepared(n, n // 4)
@@ -69,6 +74,7 @@ def probes(query_of):
         "SECONDS_PER_COVERED_ENTRY": covering,
         "SECONDS_PER_CLAUSE": planning,
         # About 2 log2(n) solutions tell n free Booleans apart.
+        "SECONDS_PER_RANKING_WORK": ranking,
         "SECONDS_PER_QUESTION": lambda: questions(16, 8),
         "SECONDS_PER_ASKED_BOOLEAN": lambda: questions(4096, 24 * 4096),
         "SECONDS_PER_FLIPPED_LITERAL": lambda: annealing(

@@ -95,6 +95,7 @@ SECONDS_PER_PAIRED_ENTRY = 1e-7  # of the factors' tables
 SECONDS_PER_COUNTING_WORK = 1.3e-9
 SECONDS_PER_COVERED_ENTRY = 8e-8  # of a table that is written as clauses
 SECONDS_PER_CLAUSE = 4e-6  # to lay it out, and to plan the search
+SECONDS_PER_RANKING_WORK = 5e-9  # in the order of elimination that the search follows
 SECONDS_PER_QUESTION = 2e-5  # whether two Booleans are the same, besides the search for an answer
 SECONDS_PER_ASKED_BOOLEAN = 1.5e-8  # of the whole formula, for each such question
 SECONDS_PER_FLIPPED_LITERAL = 1.5e-8  # in one sweep of 64 replicas

@@ -12,6 +12,7 @@ from fgraph.core.types cimport i32, i64
 
 cdef enum:
     GONE = -1
+    WORK_PER_POLL = 1000000
 
 
 cdef struct Vertex:
@@ -260,17 +261,23 @@ cdef inline void leave_heap(FillGraph* g, i32 v) noexcept nogil:
         seat(g, g.vertices[v].place, g.heap[g.heap_size])
 
 
-cdef i64 bounded_order(FillGraph* g, i32* order, double limit) noexcept nogil:
+cdef i64 bounded_order(
+    FillGraph* g, i32* order, double limit, double most_work, double deadline, Watch* watch
+) noexcept nogil:
     """Whenever the next clique is too large, its best connected vertex is left out, going by
-    each one's `readiness`.
+    each one's `readiness`. So are all that the work or the time does not reach.
     """
     cdef Vertex* vertex
     cdef Vertex* other
-    cdef i64 i, n = 0
+    cdef i64 i, n = 0, next_poll = g.work + WORK_PER_POLL
     cdef i32 v, worst
     cdef double most, log_limit = log2(limit)
     fill_heap(g)
-    while g.heap_size and not g.out_of_memory:
+    while g.heap_size and g.work <= most_work and not g.out_of_memory:
+        if g.work > next_poll:
+            next_poll = g.work + WORK_PER_POLL
+            if interrupted(watch, 0) or clock() > deadline:
+                break
         v = g.heap[0]
         vertex = &g.vertices[v]
         drop_eliminated(g, &vertex.neighbours)

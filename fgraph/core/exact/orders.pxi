@@ -193,7 +193,7 @@ cdef i64 order_components(
 
 
 cdef i64 order_within(
-    OrderSearch* z, double limit, const double* readiness, i32* order
+    OrderSearch* z, double limit, const double* readiness, double most_work, i32* order
 ) noexcept nogil:
     """A random order of part of the variables; returns how many."""
     cdef i64 i, v, n = 0
@@ -204,7 +204,7 @@ cdef i64 order_within(
     cdef Heuristic heuristic = Heuristic(1, 0.5, random_unit(&z.graph.random))
     while not load_members(z, n, heuristic, z.graph.work + WORK_EACH * (n + 2000), INFINITY):
         n //= 2  # too dense to be worth ordering whole
-    n = bounded_order(&z.graph, z.attempt, limit)
+    n = bounded_order(&z.graph, z.attempt, limit, most_work, z.deadline, z.watch)
     for i in range(n):
         order[i] = z.members[z.attempt[i]]
     return n

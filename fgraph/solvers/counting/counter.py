@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from fgraph.solvers.search.feasibility import has_constraints
 
 _NAME = "Counting"
 _MOST_BYTES = 4 * 10**9
-_PREPARING_SHARE = 0.35  # of the budget, for each of writing the clauses and merging Booleans
+_PREPARING_SHARE = 0.35  # of the budget, for each of writing clauses, merging Booleans and ranking
 
 
 def clauses_of(query: Query, budget: Budget) -> Formula | None:
@@ -47,14 +48,13 @@ class Counter:
         part = budget.part(_PREPARING_SHARE)
         self.query, self.formula = query, without_copies(formula, part)
         if self.formula:
-            self.indexes = Indexes(self.formula, ranks(self.formula))
+            self.indexes = Indexes(self.formula, ranks(self.formula, budget.part(_PREPARING_SHARE)))
         budget.charge(part.spent + costs.SECONDS_PER_CLAUSE * len(formula.hard.start))
 
     def search(
-        self, seed: int = 0, share_of_memory: float = 1, budget: Budget | None = None
+        self, seed: int = 0, share_of_memory: float = 1, report: Callable[..., None] | None = None
     ) -> Search:
         memory = int(share_of_memory * min(half_of_memory(), _MOST_BYTES))
-        report = (lambda *_: budget.charge(0)) if budget else None
         return Search(self.indexes, self.query.task != "log_z", memory, seed, report)
 
     def exactly(self, budget: Budget, n_samples: int = 0, seed: int = 0) -> Answer | None:
@@ -62,7 +62,7 @@ class Counter:
         query, formula = self.query, self.formula
         if formula is None:
             return Answer.impossible(query, _NAME, n_samples)
-        search = self.search(budget=budget)
+        search = self.search(report=lambda *_: budget.charge(0))
         search.allow(budget.work_left(costs.SECONDS_PER_COUNTING_WORK), budget.clock_left)
         count = search.count(formula.n_booleans)
         budget.charge(costs.SECONDS_PER_COUNTING_WORK * search.work)

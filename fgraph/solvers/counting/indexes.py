@@ -5,6 +5,8 @@ import numpy as np
 from fgraph._native.elimination import Orderer
 from fgraph._support.types import Array
 from fgraph.graph.model import Structure
+from fgraph.solvers import costs
+from fgraph.solvers.budget import Budget
 from fgraph.solvers.counting.formula import Formula, Lists
 
 
@@ -31,7 +33,7 @@ class Indexes:
         self.random = np.random.default_rng(0).integers(-(2**63), 2**63, n_numbers)
 
 
-def ranks(formula: Formula) -> Array:
+def ranks(formula: Formula, budget: Budget) -> Array:
     """Each Boolean's depth in a junction tree that hangs from its middle clique.
 
     Deciding them by depth splits the formula early and evenly, as in Korhonen and Järvisalo's
@@ -40,7 +42,8 @@ def ranks(formula: Formula) -> Array:
     n, clauses = formula.n_booleans, Lists.joined(formula.hard, formula.soft)
     sizes, is_active = np.full(n, 2, np.int32), np.ones(len(clauses.lengths), bool)
     structure = Structure(n_states=sizes, scope_start=clauses.start, scope=clauses.items >> 1)
-    order = Orderer(structure, sizes, is_active).within(1e300, np.ones(n), 0)
+    limits = budget.work_left(costs.SECONDS_PER_RANKING_WORK), budget.clock_left
+    order = Orderer(structure, sizes, is_active).within(1e300, np.ones(n), 0, *limits)
     order = np.append(order, np.setdiff1d(np.arange(n), order))  # those in enormous cliques
     position = np.argsort(order)
     found: Array = np.array(_depths(*_cliques(clauses, position)))[position]

@@ -3,7 +3,7 @@
 import math
 import time
 from abc import abstractmethod
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from fgraph.solvers.sampling.islands import Estimate, IslandSampler, Job, Output
 
 _LARGEST_COUNTED = 40  # Booleans of a piece that a dive counts exactly
 _FEWEST_DIVES = 20
+_SECONDS_BETWEEN_REPORTS = 0.05
 _N_STAGES, _COLDEST = 128, 14.0
 _MOST_WORDS = 16
 _RESAMPLED_BELOW = 0.7  # the effective share of the replicas
@@ -36,21 +37,33 @@ class _OnClauses(IslandSampler):
         assert counter.formula is not None
         super().__init__(counter.query, counter.query.model.structure, rng)
         self.counter, self.formula = counter, counter.formula
+        self.is_stopped = False
+
+    def check(self, *_: float) -> None:
+        """Ends an island once its call has failed, as only the main thread sees Ctrl-C."""
+        if self.is_stopped:
+            raise CancelledError
 
     @abstractmethod
     def island(self, shape: Shape, seed: int, n_kept: int, deadline: float) -> Island: ...
 
     def run(self, shape: Shape, job: Job, outputs: Outputs) -> None:
         n_kept, deadline = outputs.kept.shape[1], time.monotonic() + job.seconds
-        with ThreadPoolExecutor(job.threads) as pool:
-            found = pool.map(
-                lambda seed: self.island(shape, seed, n_kept, deadline), job.seeds.tolist()
-            )
-            for i, island in enumerate(found):
-                outputs.log_z[i] = island.log_z + self.formula.constant
-                if outputs.marginals is not None and island.marginals is not None:
-                    outputs.marginals[i], outputs.kept[i] = island.marginals, island.samples
+        pool = ThreadPoolExecutor(job.threads)
+        try:
+            seeds = job.seeds.tolist()
+            futures = [pool.submit(self.island, shape, seed, n_kept, deadline) for seed in seeds]
+            while wait(futures, _SECONDS_BETWEEN_REPORTS).not_done:
                 job.report()
+        except BaseException:
+            self.is_stopped = True
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+        for i, island in enumerate(future.result() for future in futures):
+            outputs.log_z[i] = island.log_z + self.formula.constant
+            if outputs.marginals is not None and island.marginals is not None:
+                outputs.marginals[i], outputs.kept[i] = island.marginals, island.samples
 
 
 class Dives(_OnClauses):
@@ -64,7 +77,7 @@ class Dives(_OnClauses):
         return Shape(size, size, 1, max(seconds, least))
 
     def island(self, shape: Shape, seed: int, n_kept: int, deadline: float) -> Island:
-        search, counts = self.counter.search(seed, 1 / 16), list[tuple[float, int]]()
+        search, counts = self.counter.search(seed, 1 / 16, self.check), list[tuple[float, int]]()
         search.allow(shape.seconds / costs.SECONDS_PER_COUNTING_WORK, deadline - time.monotonic())
         while not search.is_halted and len(counts) < 100 * shape.size:
             counts.append(search.count(_LARGEST_COUNTED))
@@ -124,6 +137,7 @@ class Softened(_OnClauses):
         log_z, logs = float(formula.unbound_weight.sum()), np.zeros(shape.size)
         before, limits = np.zeros(len(self.weights)), np.linspace(0, _COLDEST**0.5, _N_STAGES) ** 2
         for limit in [*limits[1:], math.inf]:
+            self.check()
             if time.monotonic() > deadline:
                 return Island(math.nan)
             weights = self.weights.clip(-limit, limit)

@@ -9,9 +9,9 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 import fgraph as fg
-from fgraph.solvers import Solver
+from fgraph.solvers import Answer, Solver
 from fgraph.solvers.budget import Budget
-from fgraph.solvers.counting import counter
+from fgraph.solvers.counting import counter, indexes
 from fgraph.solvers.counting.formula import formula_of
 from fgraph.solvers.exact.elimination import reduced_plan
 from tests.support.constraints import constrained_model
@@ -30,6 +30,8 @@ class Counting(Solver):
 
     def sample(self, query, n, seed):
         plan, budget = reduced_plan(query.model, False, query.asked, math.inf), Budget(query, 1, 99)
+        if plan.reduced.culprit >= 0:
+            return Answer.impossible(query, "propagation", n)
         return counter.Counter(query, formula_of(plan, 1e6), budget).exactly(budget, n, seed)
 
 
@@ -45,7 +47,7 @@ def test_every_kind_of_factor(merging, rng):
     truth, g = Enumeration(spec), spec.graph
     if truth.best == -np.inf:
         with pytest.raises(fg.ZeroProbabilityError):
-            fg.marginals(g)
+            fg.marginals(g, solver=Counting())
         return
     found = fg.marginals(g, solver=Counting())
     assert found.exact
@@ -82,3 +84,20 @@ def test_many_conflicts_lose_no_solution():
 def test_a_result_keeps_its_circuit_through_a_pickle():
     found = pickle.loads(pickle.dumps(fg.marginals(queens(4), solver=Counting())))
     assert_allclose(found.factor(0)[[1, 2], [3, 0]], 0.5)
+
+
+def test_ranking_ends_with_its_budget_and_the_count_stays_exact(monkeypatch):
+    """A whole order takes minutes on a large random formula."""
+    lengths = []
+
+    class Watched(indexes.Orderer):
+        def within(self, *given):
+            lengths.append(len(order := super().within(*given)))
+            return order
+
+    monkeypatch.setattr(indexes, "Orderer", Watched)
+    g = random_formula(np.random.default_rng(0), 70, 120, 13)
+    whole = fg.log_partition(g, solver=Counting())
+    monkeypatch.setattr(indexes.costs, "SECONDS_PER_RANKING_WORK", 1.0)
+    assert fg.log_partition(g, solver=Counting()).log_z == pytest.approx(whole.log_z)
+    assert lengths[1] < lengths[0]

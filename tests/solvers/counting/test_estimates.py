@@ -1,7 +1,9 @@
 """The default call on graphs of hard constraints, and the samplers that it falls back on."""
 
 import math
+import threading
 import warnings
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
@@ -64,6 +66,33 @@ def test_a_sampler_is_within_its_errors(sampler, weighted, monkeypatch):
     errors = np.abs(estimate.marginals - truth[np.arange(50)].ravel())
     assert (errors <= 5 * np.sqrt(estimate.variances) + 1e-3).all() and errors.mean() < 0.015
     assert len(estimate.samples) == 100 and np.isfinite(g.log_score(estimate.samples)).all()
+
+
+@pytest.mark.parametrize("sampler", [clauses.Dives, clauses.Softened])
+def test_an_interruption_ends_the_islands_that_are_running(sampler, monkeypatch):
+    ends, has_begun, island = [], threading.Event(), sampler.island
+
+    def watched(*given):
+        has_begun.set()
+        try:
+            ends.append(island(*given))
+        except CancelledError:
+            ends.append("cancelled")
+
+    def interrupt(_):
+        if has_begun.is_set():
+            raise KeyboardInterrupt
+
+    class Estimating(Counting):
+        def solve(self, query):
+            counter = Counter(query, clauses_of(query, Budget(query)), Budget(query))
+            sampler(counter, np.random.default_rng(0)).estimate(Budget(query, seconds=50), 0)
+
+    monkeypatch.setattr(sampler, "island", watched)
+    g = random_formula(np.random.default_rng(0), 300, 600, 300)
+    with pytest.raises(KeyboardInterrupt):
+        fg.log_partition(g, solver=Estimating(), threads=1, progress=interrupt)
+    assert ends == ["cancelled"]
 
 
 @pytest.mark.end_to_end
