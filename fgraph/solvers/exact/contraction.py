@@ -111,7 +111,8 @@ class Job:
         limits = Limits(math.inf, max(self.memory, half_of_memory()), query.seconds_left / 4)
         self.plan = unordered_plan(query.model, False, needed_variables(query), limits)
         self.probed = factors_of_lowered(self.plan, factors) if len(factors) else factors
-        self.network = network_of(self.plan, self.probed)
+        self.is_left = self.plan.reduced.active[self.probed]  # unless it is on a barren variable
+        self.network = network_of(self.plan, self.probed[self.is_left])
         if query.task != "marginals":  # where even the least probability is of interest
             self._drop_negligible_states(limits)
         self.passes = {"log_z": 1, "sample": 2}.get(query.task, 3)
@@ -125,7 +126,7 @@ class Job:
             allowed &= True if model.allowed is None else model.allowed
             needed = needed_variables(self.query)
             self.plan = unordered_plan(model._replace(allowed=allowed), False, needed, limits)
-            self.network = network_of(self.plan, self.probed)
+            self.network = network_of(self.plan, _NO_FACTORS)
 
     def _allowance(self) -> float:
         """In estimated seconds of one worker. Only a time limit makes the threads count."""
@@ -145,7 +146,7 @@ class Job:
         demand = Demand(self._allowance(), self.memory, self.passes, workers, search_seconds, check)
         pairs, sliced, seconds = search_tree(network, demand)
         if seconds <= self._allowance():
-            n_wanted = len(network.free) + len(self.probed) if query.task == "marginals" else 0
+            n_wanted = len(network.free) + self.is_left.sum() if query.task == "marginals" else 0
             program = Program(network, pairs, sliced, n_wanted, query.task == "sample")
             seconds += program.seconds_to_draw(n_samples) / workers
             if seconds <= self._allowance():
@@ -174,13 +175,10 @@ class Job:
             return answer
         start, size = structure.state_start, plan.reduced.size
         entries = [start[v] + states_left(plan, v) for v in self.network.free.tolist()]
-        end = start[-1]
-        for factor, table_size in zip(
-            self.probed, structure.table_sizes()[self.probed], strict=True
-        ):
-            entries.append(end + entries_left(plan, structure.scope_of(factor)[None]).ravel())
-            end += int(table_size)
-        found, fixed = np.zeros(end), start[:-1][size == 1]
+        places = start[-1] + np.append(0, structure.table_sizes()[self.probed].cumsum()).astype(int)
+        for factor, place in zip(self.probed[self.is_left], places[:-1][self.is_left], strict=True):
+            entries.append(place + entries_left(plan, structure.scope_of(factor)[None]).ravel())
+        found, fixed = np.zeros(places[-1]), start[:-1][size == 1]
         found[fixed + plan.reduced.state_map[fixed]] = 1
         if sums.marginals is not None:
             found[np.concatenate(entries)] = sums.marginals

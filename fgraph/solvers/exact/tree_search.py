@@ -107,10 +107,7 @@ def search_tree(network: Network, demand: Demand) -> tuple[Pairs, Scope, float]:
     """The products, the sliced variables and the seconds that they should take one worker."""
     _order(network.scopes, network.size, demand, QUICK_STAKE)  # a quick refusal, if it is hopeless
     pairs, core = free_products(network.scopes, network.size.tolist())
-    leaves = [*core.values()]
-    if len(leaves) == 1:
-        return pairs, (), 0.0
-    tree = _fitted(_improved(first_tree(leaves, network.size, demand)))
+    tree = _fitted(_improved(first_tree([*core.values()], network.size, demand)))
     first = len(network.scopes) + len(pairs)
     number = [*core, *range(first, first + len(tree.pairs))]
     return pairs + [(number[a], number[b]) for a, b in tree.pairs], tree.sliced, tree.seconds

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import fgraph as fg
-from fgraph._native.tensors import Tensor
-from fgraph.solvers.exact import contraction
+from fgraph._native.tensors import WIDEST, Tensor
+from fgraph.solvers.exact import contraction, elimination
 from tests.support.logical import any_model, possible
 from tests.support.models import grid, random_forest, random_loopy, seeds
 from tests.support.oracles import Enumeration, assert_marginals_match
@@ -87,6 +87,18 @@ def test_rows_and_parts_are_solved_each_by_itself():
         assert_allclose(found.factor(10), expected.factor(10))
     first, second = np.split(fg.sample(own, 50, rng=0, solver=WHOLE).states, 2, axis=1)
     assert (first != second).any()
+
+
+def test_factors_of_the_asked_variables_need_none_of_the_barren_ones():
+    g = complete_graph(4)
+    g.add_factor([0, g.add_variable("child", 3)], potentials=[[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
+    pairs = [0, g.add_factor([2, 1], potentials=[[1, 2], [3, 4]])]
+    found = fg.marginals(g, range(4), solver=WHOLE)
+    assert_allclose(found.factor(pairs), fg.marginals(g).factor(pairs))
+
+
+def test_no_order_is_wider_than_the_annealers_nodes():
+    assert elimination._WIDEST_PRODUCT <= 2.0**WIDEST
 
 
 def test_slices_fit_the_memory_and_do_not_depend_on_the_threads(monkeypatch):
