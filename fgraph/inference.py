@@ -173,8 +173,9 @@ def sample(graph: FactorGraph, n: int, rng: Any = None, **options: Unpack[Option
     seed = int(np.random.default_rng(rng).integers(2**63))
     query, answer = ask(graph, "sample", None, lambda s, q: s.sample(q, int(n), seed), **options)
     assert answer.states is not None
+    states = answer.states.reshape(query.n_rows, n, graph.n_variables)  # even if there are no rows
     return Samples(
-        states=per_row(query.model, answer.states.astype(np.intp)),
+        states=per_row(query.model, states.astype(np.intp)),
         exact=per_row(query.model, answer.exact),
         **common_fields(query.model, answer),
     )

@@ -48,6 +48,8 @@ def _has_weak_evidence(model: Model) -> bool:
         tables = np.maximum(tables - np.maximum(peaks, -1e300), -2 * _DECISIVE)
         for axis, size in enumerate(tables.shape[1:]):
             here = np.isin(factors, same) & (axes == axis)
+            if not here.any():  # this axis may have more states than any that was picked
+                continue
             own = np.moveaxis(tables[same.searchsorted(factors[here])], axis + 1, 1)
             own = own.reshape(len(own), size, tables[0].size // size)
             np.add.at(fields[:, :size], owners[here], own.mean(axis=2))

@@ -132,3 +132,15 @@ def test_a_cold_spin_glass_says_that_its_runs_disagree(brief):
     g.add_factors(edges, fg.Potts(np.random.default_rng(0).normal(0, 20, len(edges))))
     with pytest.warns(fg.ConvergenceWarning, match="disagree"):
         assert not fg.marginals(g).converged
+
+
+def test_the_glance_passes_over_neighbours_with_more_states():
+    g, x, _ = ferromagnet(40, 2)
+    hub = g.add_variable("hub", 5)
+    g.add_factors(np.column_stack([x.ravel(), np.full(x.size, hub)]), potentials=np.ones((2, 5)))
+    assert may_have_modes(model_of(g))
+
+
+def test_a_batch_without_rows_has_no_samples(brief):
+    rows = spin_glass(9, 1)[0].condition_rows({0: np.empty(0, int)})
+    assert fg.sample(rows, 5, rng=0).states.shape == (0, 5, 9)
