@@ -78,16 +78,9 @@ class Auto(_Limited):
             return answer
         if _is_exact_forest(query):
             return BP().solve(query)
-        proof = None
-        if _is_worth_cheap_tries(query):
-            if narrow := _if_very_narrow(query, self.limits(query)):
-                return narrow
-            from fgraph.solvers.auto.proofs import brief_search, by_cut
-
-            if cut := by_cut(query):
-                return cut
-            if (proof := brief_search(query)) and proof.is_complete and proof.states is not None:
-                return proof.answer()
+        answer, proof = _by_cheap_proofs(query, self)
+        if answer:
+            return answer
         limits = _CHEAP.limits(query)
         try:
             plan = plan_for(query, limits)
@@ -102,6 +95,12 @@ class Auto(_Limited):
             except TooLargeError:  # a factor that only BP can take
                 return _approximate(query)
             is_easy = affordable(plan, limits, query.task != "log_z")
+        return self._by_components(query, plan, is_easy, limits, proof)
+
+    def _by_components(
+        self, query: Query, plan: ExactPlan, is_easy: Array, limits: Limits, proof: "Proof | None"
+    ) -> Answer:
+        """The junction tree for those that are easy, and an approximation for the others."""
         if query.task == "most_probable" and plan.lowered.origin is None:
             exact_seconds = plan.orders.entries[is_easy].sum() / costs.CLIQUE_ENTRIES_PER_SECOND
             if exact_seconds > _SECONDS_WORTH_SAVING and query.model.is_plain:
@@ -225,9 +224,20 @@ def _under_constraints(query: Query, solve_part: Callable[[Query], Answer]) -> A
     return None
 
 
-def _is_worth_cheap_tries(query: Query) -> bool:
+def _by_cheap_proofs(query: Query, auto: Auto) -> tuple[Answer | None, "Proof | None"]:
+    """The best assignment if that is soon proven, or else any search that has been begun."""
     is_moderate = len(query.model.structure.scope) <= _MOST_LINKS_TRIED
-    return query.task == "most_probable" and query.model.is_plain and is_moderate
+    if not (query.task == "most_probable" and query.model.is_plain and is_moderate):
+        return None, None
+    if narrow := _if_very_narrow(query, auto.limits(query)):
+        return narrow, None
+    from fgraph.solvers.auto.proofs import brief_search, by_cut
+
+    if cut := by_cut(query):
+        return cut, None
+    if (proof := brief_search(query)) and proof.is_complete and proof.states is not None:
+        return proof.answer(), None
+    return None, proof
 
 
 def _if_very_narrow(query: Query, limits: Limits) -> Answer | None:

@@ -7,6 +7,7 @@ about y alone.
 
 import dataclasses
 import math
+import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -27,6 +28,7 @@ from fgraph.solvers.rewriting import with_full_tables
 _LARGEST_WRITTEN_OUT = 256  # entries of a structured factor that may become a table
 _MOST_ROUNDS, _SHARE = 8, 0.1  # of the budget, for all the rounds
 _MOST_GROWTH = 4  # of all the tables together, from states that are ruled out but still stored
+_TIME_FOR_SCIPY = 5 * costs.SECONDS_PER_NETWORK  # in less, loading it would leave too little
 
 
 def solve_merged(
@@ -168,7 +170,7 @@ def _merging_of(query: Query, kept: Array, share: float) -> Merging | None:
     logical = structure.factors_of(*LOGICAL)
     if not len(logical) and model.values.common.data.min(initial=0) > -np.inf:
         return None
-    if query.seconds_left < costs.SECONDS_PER_NETWORK:  # SciPy may have to load
+    if not sys.modules.get("scipy.sparse") and query.seconds_left < _TIME_FOR_SCIPY:
         return None
     sizes, arity = structure.table_sizes(), np.diff(structure.scope_start)
     is_rewritable = (structure.kind == 0) | (sizes <= _LARGEST_WRITTEN_OUT)

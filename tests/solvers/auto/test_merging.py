@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -18,10 +19,7 @@ class Merged(fg.JunctionTree):
     """Merges however small the graph is."""
 
     def ask(self, query, solve, kept=()):
-        answer = solve_merged(query, solve, np.array(kept, int))
-        if answer:
-            answer.solver = "merged"
-        return answer or solve(query)
+        return solve_merged(query, solve, np.array(kept, int)) or solve(query)
 
     def solve(self, query):
         return self.ask(query, EXACT.solve)
@@ -126,3 +124,10 @@ def test_the_default_sees_through_ties(tie):
     assert samples.exact and set(samples[x].sum(axis=1)) == {0, len(x)}
     assert [own[x].sum() for own in fg.k_best(g, 3)] == [len(x), 0]
     assert_allclose(fg.joint(g, x[:2]).table, np.diag([0.25, 0.75]))
+
+
+@pytest.mark.filterwarnings("ignore::fgraph.ConvergenceWarning")
+def test_a_short_limit_is_not_spent_on_loading_scipy(monkeypatch):
+    g, _, _ = tied(by_a_cycle_of_implications)
+    monkeypatch.setitem(sys.modules, "scipy.sparse", None)  # so that importing it fails
+    assert fg.marginals(g, time_limit=0.3)[0].sum() == pytest.approx(1)
