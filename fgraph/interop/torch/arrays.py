@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,8 +16,16 @@ _R = TypeVar("_R")
 UNLABELLED = (-1, -100)  # ours, and PyTorch's `ignore_index`
 
 
-def as_tensor(values: Any) -> Any:
-    return values if isinstance(values, torch.Tensor) else torch.tensor(np.asarray(values))
+def as_tensor(values: Any, device: Any = None) -> Any:
+    """A tensor stays where it is."""
+    is_tensor = isinstance(values, torch.Tensor)
+    return values if is_tensor else torch.tensor(np.asarray(values), device=device)
+
+
+def as_tensors(values: Sequence[Any]) -> list[Any]:
+    """Arrays and numbers go to the device of the first tensor among them."""
+    device = next((own.device for own in values if isinstance(own, torch.Tensor)), None)
+    return [as_tensor(own, device) for own in values]
 
 
 def result_type(*tensors: Any) -> Any:

@@ -1,5 +1,6 @@
 """The loss that `CRF` trains on, as a PyTorch function."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ from fgraph.interop.torch.partition import log_partition
 from fgraph.learn.cover import Cover, components, spanning_forests, whole
 from fgraph.learn.labels import NodeLabels
 from fgraph.learn.samples import checked_edges, join_edges, per_sample
+
+_on_cpu = functools.partial(torch.as_tensor, device="cpu")  # whatever PyTorch's default device is
 
 
 @uncompiled
@@ -63,7 +66,7 @@ def crf_loss(
         observed = graph.condition(np.arange(len(cover.node_of)), allowed=allowed[cover.node_of])
         scores = log_partition(observed, given)
     gaps = log_partition(graph, given) - scores
-    groups = torch.as_tensor(cover.group_of)
+    groups = _on_cpu(cover.group_of)
     losses = gaps.new_zeros(len(edges)).index_add(0, groups, gaps * gaps.new_tensor(cover.share))
     loss = losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
     return loss.to(dtype).to(device)
@@ -77,10 +80,10 @@ def _without_padding(
         return nodes, allowed
     is_alone = is_latent & (np.bincount(edges.ravel(), minlength=len(nodes)) == 0)
     is_blank = is_latent & (as_numpy(nodes) == -np.inf).all(axis=1)  # as -1e9 is in float16
-    nodes = nodes.masked_fill(torch.as_tensor(is_blank | is_alone)[:, None], 0)
+    nodes = nodes.masked_fill(_on_cpu(is_blank | is_alone)[:, None], 0)
     # One that has no edge adds nothing. With one possible state, it needs no inference either.
     is_ruled_out = is_alone[:, None] & (np.arange(nodes.shape[1]) > 0)
-    return nodes.masked_fill(torch.as_tensor(is_ruled_out), -np.inf), allowed & ~is_ruled_out
+    return nodes.masked_fill(_on_cpu(is_ruled_out), -np.inf), allowed & ~is_ruled_out
 
 
 def _levelled(logs: Any, axes: Any) -> Any:
@@ -94,13 +97,13 @@ def _scores(nodes: Any, tables: Any, edges: Array, allowed: Array, cover: Cover)
         return None
     k, labels, part_of = nodes.shape[1], allowed.argmax(axis=1), cover.part_of
     entries = labels[edges[cover.edge_of]] @ [k, 1] + (tables.ndim == 3) * k * k * cover.edge_of
-    scores = torch.zeros(len(cover.share), dtype=torch.float64)
+    scores = nodes.new_zeros(len(cover.share))
     for values, places, parts, strength in (
         (nodes, k * cover.node_of + labels[cover.node_of], part_of, 1),
         (tables, entries, part_of[cover.pairs[:, 0]], cover.strength),
     ):
-        chosen = values.reshape(-1).index_select(0, torch.as_tensor(places))
-        scores = scores.index_add(0, torch.as_tensor(parts), chosen * torch.as_tensor(strength))
+        chosen = values.reshape(-1).index_select(0, _on_cpu(places))
+        scores = scores.index_add(0, _on_cpu(parts), chosen * _on_cpu(strength))
     return scores if scores.isfinite().all() else None
 
 
@@ -109,7 +112,8 @@ def _joined(unaries: Any, pairwise: Any, edges: Sequence[Any]) -> tuple[Any, Arr
     if not 0 < len(unaries) == len(edges) == len(edges if is_shared else pairwise):
         raise FactorGraphError("unaries, edges and a list of tables need an entry per graph")
     whole_batch, unaries = unaries, list(map(as_tensor, unaries))
-    pairwise = as_tensor(pairwise) if is_shared else list(map(as_tensor, pairwise))
+    as_table = functools.partial(as_tensor, device=unaries[0].device)
+    pairwise = as_table(pairwise) if is_shared else list(map(as_table, pairwise))
     k = unaries[0].shape[-1] if unaries[0].ndim else "K"
 
     def checked(own: Any, given: Any, table: Any) -> Array:

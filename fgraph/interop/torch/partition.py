@@ -12,7 +12,7 @@ from fgraph._support.types import Array
 from fgraph.errors import FactorGraphError
 from fgraph.graph.factor_graph import FactorGraph, model_of
 from fgraph.inference import marginals
-from fgraph.interop.torch.arrays import as_numpy, as_tensor, result_type, uncompiled
+from fgraph.interop.torch.arrays import as_numpy, as_tensors, result_type, uncompiled
 from fgraph.learn.expectations import exact_solver
 from fgraph.learn.linear import parts_of
 from fgraph.results import Marginals
@@ -42,7 +42,7 @@ def log_partition(
     factors, tensors = zip(*log_potentials, strict=True)
     ids = [np.asarray(own) for own in factors]
     solve = functools.partial(_solved, graph, ids, batch, solver)
-    return _LogZ.apply(solve, *map(as_tensor, tensors))[0]
+    return _LogZ.apply(solve, *as_tensors(tensors))[0]
 
 
 @dataclass
@@ -75,14 +75,14 @@ class _Solved:
         """Of log Z along a direction, in operations that PyTorch can differentiate by it."""
         self._require_fixed_point()
         model, shape = model_of(self.graph), np.shape(self.result.log_z)
-        total = torch.zeros(shape, dtype=torch.float64).reshape(*model.row_shape, -1)
+        total = torch.from_numpy(np.zeros(shape)).reshape(*model.row_shape, -1)
         for ids, tangent in zip(self.factors, tangents, strict=True):
             if ids.size:
-                found = torch.tensor(self.result.factor(ids.ravel()))
+                found = total.new_tensor(self.result.factor(ids.ravel()))
                 table = found.shape[len(model.row_shape) + 1 :]
                 own = tangent.cpu().double().reshape(*tangent.shape[: self.batch], -1, *table)
                 products = (found * own).reshape(*model.row_shape, ids.size, -1)
-                parts = torch.as_tensor(parts_of(model.structure, ids.ravel()))
+                parts = torch.as_tensor(parts_of(model.structure, ids.ravel()), device="cpu")
                 total = total.index_add(-1, parts, products.sum(-1))
         return total.reshape(shape).to(result_type(*tangents)).to(tangents[0].device)
 

@@ -14,7 +14,7 @@ from fgraph.errors import FactorGraphError
 from fgraph.graph.factor_graph import FactorGraph, model_of
 from fgraph.graph.model import Model
 from fgraph.graph.names import is_integer
-from fgraph.interop.torch.arrays import as_tensor, result_type, uncompiled
+from fgraph.interop.torch.arrays import as_tensors, result_type, uncompiled
 from fgraph.interop.torch.fixed_point import at_fixed_point
 from fgraph.interop.torch.inputs import Inputs
 from fgraph.solvers.passing.bp import BP
@@ -104,16 +104,24 @@ class MarginalsLayer(torch.nn.Module):  # type: ignore[misc]
         self._inputs_for = functools.partial(
             Inputs, model_of(graph), factors, batch=batch, temperature=temperature
         )
-        self._count = len(factors)
+        self._shapes = [own.shape for own in tensors]
         self._prepare(tensors)
 
     @uncompiled
     def _prepare(self, tensors: Sequence[Tensor]) -> None:
-        if len(tensors) != self._count:
-            raise FactorGraphError(f"this layer takes {self._count} tensors, not {len(tensors)}")
+        if len(tensors) != (count := len(self._shapes)):
+            raise FactorGraphError(f"this layer takes {count} tensors, not {len(tensors)}")
         _check_devices(tensors)
-        self._inputs = self._inputs_for(tensors)
-        self._places = _places(self._inputs.model, self._variables, self._inputs.device)
+        self._inputs, self._shapes = self._inputs_for(tensors), [own.shape for own in tensors]
+        with torch.inference_mode(False):  # a later call may need them for a gradient
+            self._places = _places(self._inputs.model, self._variables, self._inputs.device)
+
+    def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """What `to` and `cuda` call. A compiled `forward` could not prepare for the new device."""
+        blank = convert(torch.zeros((), device=self._inputs.device))
+        if blank.device != self._inputs.device:
+            self._prepare([blank.expand(shape) for shape in self._shapes])
+        return super()._apply(convert, recurse)
 
     def forward(self, *tensors: Tensor) -> Tensor:
         """The logs of the marginals of `variables`."""
@@ -137,7 +145,7 @@ def _unzipped(log_potentials: Sequence[tuple[Any, Any]]) -> tuple[list[Any], lis
     pairs = list(log_potentials)
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise FactorGraphError("log_potentials must be a list of pairs of factors and a tensor")
-    tensors = [as_tensor(tensor) for _, tensor in pairs]
+    tensors = as_tensors([tensor for _, tensor in pairs])
     _check_devices(tensors)
     return [factors for factors, _ in pairs], tensors
 

@@ -73,24 +73,34 @@ class MildPair(MildTable):
 
     def send(self, cavities: Tensor) -> Tensor:
         first, second = cavities.exp().split(self.shape)
-        if self.tables.shape[2:] == (1, 1):
-            table = self.tables[:, :, 0, 0]
-            sums = [torch.tensordot(table, second, 1), torch.tensordot(table.T, first, 1)]
-        elif self.tables.shape[2] == 1:
+        if self.tables.shape[2] == 1:
             table = self.tables[:, :, 0]
-            sums = [
-                torch.einsum("abr,bnr->anr", table, second),
-                torch.einsum("abr,anr->bnr", table, first),
-            ]
+            sums = [_product(table, second), _product(table.transpose(0, 1), first)]
         else:
             sums = [(self.tables * second).sum(1), (self.tables * first[:, None]).sum(0)]
         return torch.cat(sums).add_(self.tiny).log()
 
 
+def _product(table: Tensor, chances: Tensor) -> Tensor:
+    """Of a table shaped (out, in, rows or 1), and chances shaped (in, nodes, rows)."""
+    if table.shape[2] == 1:
+        sums = torch.mm(table[:, :, 0], chances.flatten(1))
+        found = sums.view(len(table), *chances.shape[1:])
+    else:
+        sums = torch.bmm(table.permute(2, 0, 1), chances.permute(2, 0, 1))
+        found = sums.permute(1, 2, 0)
+    # If `backward` is called inside autocast, float16 would overflow. Autograd restores the
+    # setting after each operation.
+    if sums.grad_fn:
+        device = sums.device.type
+        sums.grad_fn.register_prehook(lambda _: torch.set_autocast_enabled(device, False))
+    return found
+
+
 def distance_logs(kind: Kind, weights: Tensor, distances: Tensor) -> Tensor:
     """The log-potentials at each of a list of distances, as `Kind.log_tables` defines them."""
     costs = distances.to(weights.dtype)[:, None, None] ** (2 if kind.code == Code.QUADRATIC else 1)
-    costs = costs.clamp(max=kind.cap)
+    costs = costs.clamp(max=min(kind.cap, torch.finfo(costs.dtype).max))
     kept_apart = torch.zeros_like(costs).masked_fill(costs < kind.cap, -math.inf)
     return torch.where(
         weights == -math.inf, kept_apart, torch.where(costs > 0, -weights * costs, 0)
@@ -142,10 +152,10 @@ class MildDistance(Distance):
 
     def _one_way(self, cavity: Tensor, n_out: int) -> Tensor:
         far, weights, chances = len(self.values) - 1, self.values.exp(), cavity.exp()
-        levels = gaps((n_out, len(cavity)), cavity).clamp(max=far)
+        levels = gaps((n_out, len(cavity)), cavity).clamp(max=far)[..., None]
         sums = torch.finfo(cavity.dtype).tiny
         for level, weight in enumerate(weights):
-            sums = sums + weight * torch.tensordot((levels == level).to(cavity.dtype), chances, 1)
+            sums = sums + weight * _product((levels == level).to(cavity.dtype), chances)
         return sums.log()
 
 

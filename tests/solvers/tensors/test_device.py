@@ -64,6 +64,13 @@ def test_structure_and_values_stay_on_the_device(device):
     assert one.log_z == pytest.approx(zero.log_z + 4)
 
 
+def test_a_cap_beyond_float32(device):
+    g = fg.FactorGraph()
+    g.add_factor(g.add_variables(2, 5), fg.TruncatedLinear(1, 1e300))
+    found = fg.log_partition(g, device="cuda", dtype="float32")
+    assert found.log_z == pytest.approx(fg.log_partition(g).log_z)
+
+
 def test_ties_and_contradictions(device):
     g, x = chain(5, 1 - np.eye(2))
     assert fg.most_probable(g, device="cuda").log_score == 0
