@@ -11,7 +11,7 @@ import torch
 
 from fgraph.solvers.tensors.logs import Tensor
 
-MOST_STATES = 128  # of a variable, or variables of a parity check: more would not fit registers
+MOST_STATES = 128  # of a variable: more would not fit the registers
 MOST_ENTRIES = 2**30  # of an array, as offsets have 32 bits
 
 

@@ -86,12 +86,9 @@ def solve_chains(
             last = total(last[:, None] + table, 0, TASK == _BEST_TAGS) + own
     tl.debug_barrier()  # what follows may read another thread's totals
     if TASK == _LOG_Z:
-        top = tl.max(last, 0)
-        rest = tl.log(tl.maximum(tl.sum(tl.exp(last - finite(top)), 0), 0.5))
-        tl.store(out + chain, removed + top.to(tl.float64) + rest.to(tl.float64))
+        tl.store(out + chain, removed + total(last, 0, False).to(tl.float64))
     elif TASK == _EXPECTATIONS:
-        terms = tl.exp(last - finite(tl.max(last, 0)))
-        chances = terms / tl.maximum(tl.sum(terms, 0), 0.5) * tl.load(weights + chain)
+        chances = _softmax(last) * tl.load(weights + chain)
         seen = tl.zeros((TAGS, TAGS), tl.float32)
         for i in range(length - 1):
             at = first + length - 1 - i
