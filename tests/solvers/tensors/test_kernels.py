@@ -26,7 +26,10 @@ from fgraph.solvers.tensors.fused import sweeps as fused_sweeps  # noqa: E402
 from fgraph.solvers.tensors.fused.sweeps import with_kernels  # noqa: E402
 from fgraph.solvers.tensors.sweeps import quickest  # noqa: E402
 
-pytestmark = pytest.mark.end_to_end
+pytestmark = [
+    pytest.mark.end_to_end,
+    pytest.mark.filterwarnings("ignore:.*found no assignment"),  # two sweeps need not find one
+]
 
 HAS_GPU, IS_INTERPRETED = torch.cuda.is_available(), os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE, SIDE, SWEEPS = ("cuda", 40, 21) if HAS_GPU else ("cpu", 2, 1)
@@ -75,9 +78,10 @@ def graph_with(kind):
 
 
 def halfway(kind, call, evidence=(1, None, 0)):
-    """Sweeps in tensor code, and their messages after two."""
+    """Sweeps in tensor code, and their messages after two. They are damped so heavily that they
+    do not converge, which would hide a replay that did nothing."""
     g = graph_with(kind).condition_rows({0: evidence})
-    solver = DeviceBP(damping=0.4, tol=0, max_iter=2, device=DEVICE)
+    solver = DeviceBP(damping=0.85, tol=0, max_iter=2, device=DEVICE)
     state = call(g, solver=solver, dtype="float32")._state
     sweeps = quickest(state.sweeps)
     return sweeps, sweeps.narrowed(state.values)

@@ -15,6 +15,7 @@ from fgraph.solvers.tensors.logs import Tensor, room
 from fgraph.solvers.tensors.sweeps import OddsSweeps, Sweeps
 
 _ITEMS, _TILE = 256, 2048  # what one program takes: items, or items times states
+_MOST_MULTIPLIED = 64  # states; at 128 a product spills its registers and fills shared memory
 _REPLAYED = 8  # sweeps in the CUDA graph; even, so that the messages end where they began
 
 
@@ -39,8 +40,13 @@ def with_kernels(sweeps: Sweeps) -> Sweeps:
 
 def _has_kernel(rule: kinds.Rule) -> bool:
     if isinstance(rule, kinds.Table | kinds.Distance):
-        return len(rule.shape) == 2 and max(rule.shape) <= fused.MOST_STATES
+        most = _MOST_MULTIPLIED if _is_product(rule) else fused.MOST_STATES
+        return len(rule.shape) == 2 and max(rule.shape) <= most
     return bool(rule.kind.code == Code.PARITY)
+
+
+def _is_product(rule: kinds.Rule) -> bool:
+    return isinstance(rule, kinds.MildPair) and rule.values.shape[1:] == (1, 1)
 
 
 class _Launches:
@@ -120,7 +126,7 @@ def _kernel_of(
         return kernels.send_parities, values, (len(rule.shape),), constants
     way = kernels.DISTANCE if isinstance(rule, kinds.Distance) else kernels.TABLE
     states = next_power_of_2(max(*rule.shape, 2))
-    if isinstance(rule, kinds.MildPair) and values.shape[1:] == (1, 1) and states >= 8:
+    if _is_product(rule) and states >= 8:
         way, values, states = kernels.PRODUCT, values.exp(), max(states, 16)  # as `dot` requires
     lowest = -2 * room(values.dtype) if rule.is_mild else -math.inf
     constants |= {"WAY": way.value, "STATES": states, "ITEMS": min(_ITEMS, _TILE // states)}
