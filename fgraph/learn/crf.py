@@ -193,7 +193,7 @@ class CRF(Estimator):
         if not self.sparse:
             samples, is_used = samples.compacted()
             layout = layout._replace(n_features=samples.features.shape[1])
-        samples, basis = layout.sheared(samples, optimiser.l2, layout.n_weights, optimiser.l1 > 0)
+        samples, basis = layout.sheared(samples, optimiser.l2, layout.n_weights, optimiser.l1)
         data = data._replace(samples=samples)
         rules = Transitions.without(self.forbidden, classes, layout.n_states, layout.is_symmetric)
         if rules:

@@ -22,6 +22,7 @@ _SURVEYED_ROWS = 255
 _FAR = 1.5  # an offset of this many times the range of the middle four fifths is worth taking out
 _NEARLY_EQUAL = 1e-3  # the share of a feature that the others leave unexplained
 _TINY = 1e-130
+_REMOTE = 100  # the remoteness past which a sparse or L1 fit may stall unnoticed
 _ROUNDING = 2e-15  # a smaller share of a feature as given is no information
 _MOST_COMPARED, _ROWS_COMPARED = 128, 2000
 
@@ -114,6 +115,15 @@ def sheared(features: Any, l2: float, has_intercept: bool = False) -> tuple[Any,
     if second := _near_dependence(features, prior, has_intercept, sizes):
         features = second.applied(features)
     return features, [shear for shear in (first, second) if shear]
+
+
+def are_needed(shears: list[Shear], features: Any, prior: float) -> bool:
+    """Whether an offset hides something that the prior would let a fit learn.
+
+    `features` are the sheared ones.
+    """
+    squares = sums_of_squares(features)
+    return any(own.remoteness > _REMOTE and (squares[own.columns] > prior).any() for own in shears)
 
 
 def surveyed(features: Any, count: int = _SURVEYED_ROWS) -> Any:

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from fgraph._support.types import Array
+from fgraph._support.warning import warn
+from fgraph.errors import ConvergenceWarning
 from fgraph.learn.cover import Cover
-from fgraph.learn.offsets import Basis, Shear, sheared
+from fgraph.learn.offsets import Basis, Shear, are_needed, sheared
 from fgraph.learn.samples import JoinedSamples
 from fgraph.learn.sparsity import Pairs, Rows, is_binary, kernel
 from fgraph.learn.terms import FlatTerm
@@ -83,27 +85,36 @@ class Pairwise(NamedTuple):
         return indices
 
     def sheared(
-        self, samples: JoinedSamples, l2: float, n_weights: int, has_l1: bool = False
+        self, samples: JoinedSamples, l2: float, n_weights: int, l1: float = 0
     ) -> tuple[JoinedSamples, Basis]:
         """The samples without their features' large offsets, and what that does to the weights.
 
         A shear changes its anchors' weights, so they must all exist, and have no L1 penalty.
         """
-        features, of_nodes = samples.features, list[Shear]()
+        features, of_nodes, prior = samples.features, list[Shear](), l1 + l2
         if not (self.pairs and is_binary(features)):
-            features, of_nodes = sheared(features, l2, self.has_intercept)
+            features, of_nodes = sheared(features, prior, self.has_intercept)
         is_whole = np.diff(self.pairs.start) == self.n_states if self.pairs else True
-        can_anchor = np.append(np.full(self.n_features, not has_l1) & is_whole, True)
+        can_anchor = np.append(np.full(self.n_features, not l1) & is_whole, True)
+        has_offsets = False
         for i, shear in enumerate(of_nodes):
             if not can_anchor[shear.anchors].all():
-                of_nodes = of_nodes[:i]
+                has_offsets, of_nodes = are_needed(of_nodes[i:], features, prior), of_nodes[:i]
                 features = of_nodes[0].applied(samples.features) if i else samples.features
                 break
         shears, of_edges = [(shear, self.node_indices()) for shear in of_nodes], list[Shear]()
-        if self.n_edge_features and not has_l1:
-            of_edges = sheared(samples.table_features(samples.edge_features), l2)[1]
+        if self.n_edge_features:
+            links, of_edges = sheared(samples.table_features(samples.edge_features), prior)
+            if l1:
+                has_offsets, of_edges = has_offsets or are_needed(of_edges, links, prior), []
             tables = self.table_indices().reshape(1 + self.n_edge_features, -1)
             shears += [(shear, tables) for shear in of_edges]
+        if has_offsets:
+            warn(
+                "some features lie far from zero or are nearly equal, and with l1 or sparse=True "
+                "the fit may be short of its optimum; centre them, or give their differences",
+                ConvergenceWarning,
+            )
         return samples._replace(features=features, edge_shears=of_edges), Basis(n_weights, shears)
 
     def widened(self, is_used: Array | None, n_weights: int) -> tuple["Pairwise", Array]:

@@ -77,6 +77,24 @@ def test_a_timestamp_is_fitted_as_well_as_if_it_were_centred(options):
     assert CRF(**options, tol=1e-7).fit(far, Y).objective_ == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("place", ["nodes", "edges"])
+def test_offsets_that_hold_an_l1_fit_back_are_reported(place):
+    start = 1.7e9 + np.random.default_rng(4).normal(size=Y.shape)
+    times, words = np.dstack([start, start + Y]), np.eye(3)[Y // 2]
+    given = [
+        (own, EDGES) if place == "nodes" else (plain, EDGES, own[1:])
+        for own, plain in zip(times, words, strict=True)
+    ]
+    with pytest.warns(fg.ConvergenceWarning, match="far from zero"):
+        CRF(l1=0.1).fit(given, Y)
+
+
+def test_shares_that_sum_to_one_but_for_rounding_are_no_offset(recwarn):
+    shares = softmax(NODES, axis=2).astype(np.float32)
+    CRF(l2=0, l1=0.1).fit([(np.c_[own, np.ones(4)], EDGES) for own in shares], Y)
+    assert not recwarn
+
+
 def test_a_sparse_model_is_saved_edited_and_continued(tmp_path):
     crf = CRF(l1=0.5, sparse=True, warm_start=True).fit(X[:20], Y[:20])
     crf.save(tmp_path / "crf.npz")
