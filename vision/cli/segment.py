@@ -42,11 +42,12 @@ def _table(name: str) -> Path:
 
 
 def _segment(args: argparse.Namespace) -> None:
-    from vision.datasets.finding import find_images, grouped, subfolders
+    from vision.datasets.finding import grouped, subfolders
+    from vision.datasets.pairing import images_to_label
     from vision.results import OVERLAY, PROBABILITIES, Results, earlier_results
 
     model = load_segmenter(args)
-    places = subfolders(args.images, find_images(args.images))
+    places = subfolders(args.images, images_to_label(args.images))
     earlier = earlier_results({path for path, own in places.items() if own.parts})
     files = [path for path in places if path not in earlier] or list(places)
     if len(files) < len(places):

@@ -43,6 +43,7 @@ def add_commands(commands: Any) -> None:
 
 def _view(args: argparse.Namespace) -> None:
     from vision.datasets.finding import choose, find_images, has_image_extension
+    from vision.datasets.pairing import images_to_label
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise FormatError(f"{args.output}: must end in .html")
@@ -62,7 +63,7 @@ def _view(args: argparse.Namespace) -> None:
         )
         legend = legend if model else None  # it has been applied
     else:
-        paths = choose(find_images(paths), args.list) if args.list else paths
+        paths = choose(find_images(paths), args.list) if args.list else images_to_label(paths)
         channels = len(model.front_end_.intensities_.low) if model else None
         images = vision.datasets.Images.of(paths, channels)
     images = replace(images, is_volume=args.volume)

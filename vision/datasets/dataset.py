@@ -211,6 +211,12 @@ def load_dataset(
     paths, stroke_paths = _pictures(roots, strokes)
     paths = paths if pictures is None else list(filter({*pictures}.__contains__, paths))
     pairs = paired(paths, stroke_paths, (roots, strokes), subset, needs_all=False)
+    strays = sorted({*stroke_paths} - {*pairs[1]})
+    if strays and subset is None and all(Path(root).is_dir() for root in roots):
+        warnings.warn(
+            f"strokes such as {strays[0]} match no image and are left out, {len(strays)} in all",
+            stacklevel=2,
+        )
     saved = saved_legend(strokes)
     if not layers and (saved is None or legend is None):
         return _loaded(pairs, stroke_mask, saved or legend, ignore)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from vision.errors import VisionError
 _MASK = r"gt|ground_?truth|truth|masks?|labels?|seg|segmentation|annotation|strokes|scribbles"
 _ROLE = _MASK + r"|image|img|photo|rgb|sat|raw"
 _FOLDER_WORDS = rf"(?<![a-z])({_ROLE}|annot|ann)s?(?![a-z])"
+_MASK_WORD = rf"(?<![a-z])({_MASK})s?(?![a-z])"
 _SPLITS = "train|val|test"
 
 
@@ -38,15 +41,9 @@ def paired(
 
     `roots` are where the two were found. If names repeat, their subfolders must match too.
     """
-    candidates: dict[Path, list[Path]] = {}
-    repeats = len({*map(stem_of, images)}) < len(images)
+    repeats = _repeats(images)
     folders = list(map(subfolders, roots, (images, masks)))
-    image_groups, mask_groups = (
-        grouped(own, (_place(folder) * repeats for folder in own.values())) for own in folders
-    )
-    for place, own in image_groups.items():
-        near = mask_groups.get(place, [])
-        candidates |= _by_name(own, near) or _by_number(own, near)
+    candidates, mask_groups = _candidates(*folders)
     by_stem, claimed = grouped(images, map(stem_of, images)), set().union(*candidates.values())
     for mask in () if needs_all else mask_groups.get("", ()):
         if mask not in claimed and (named := by_stem.get(stem_of(mask))):
@@ -61,12 +58,57 @@ def paired(
         if not found:
             where = masks[0].parent if masks and not repeats else "the matching folder"
             where = where if masks else image.parent
-            raise VisionError(f"{image}: has no mask in {where}, such as {image.stem}_GT.png")
+            advice = f", such as {image.stem}_GT.png"
+            if others := [own for own in chosen if candidates.get(own) and own != image]:
+                advice = (
+                    f", as {others[0].name} has {candidates[others[0]][0].name}; "
+                    "to use only the images that have one, name them with --list or subset="
+                )
+            raise VisionError(f"{image}: has no mask in {where}{advice}")
         if len(found) > 1:
             raise VisionError(f"{image}: its mask could be {found[0]} or {found[1]}")
         if owners.setdefault(found[0], image) != image:
             raise VisionError(f"{found[0]}: could be the mask of {owners[found[0]]} or {image}")
     return list(owners.values()), list(owners)
+
+
+def images_to_label(roots: list[Any]) -> list[Path]:
+    """As `find_images`, without the files in folders that are called masks and have an image."""
+    left_out: set[Path] = set()
+    for root in filter(os.path.isdir, roots):
+        folders = subfolders(root, find_images(root))
+        with suppress(VisionError):  # that all are called masks
+            images, masks = _separate(folders)
+            named = [p for p in masks if re.search(_MASK_WORD, str(folders[p] / p.stem).lower())]
+            found = _candidates(*({p: folders[p] for p in own} for own in (images, named)))[0]
+            left_out |= {path for own in found.values() for path in own if not is_jpeg(path)}
+    if left_out := left_out - {*map(Path, roots)}:
+        warnings.warn(
+            f"masks such as {min(left_out)} are left out, {len(left_out)} in all; "
+            "if they are images, name the files",
+            stacklevel=2,
+        )
+    return [path for path in find_images(roots) if path not in left_out]
+
+
+def _candidates(
+    images: dict[Path, Path], masks: dict[Path, Path]
+) -> tuple[dict[Path, list[Path]], dict[str, list[Path]]]:
+    """From each file's subfolder: the masks that may be each image's, and those of each place."""
+    candidates: dict[Path, list[Path]] = {}
+    repeats = _repeats(list(images))
+    image_groups, mask_groups = (
+        grouped(own, (_place(folder) * repeats for folder in own.values()))
+        for own in (images, masks)
+    )
+    for place, own in image_groups.items():
+        near = mask_groups.get(place, [])
+        candidates |= _by_name(own, near) or _by_number(own, near)
+    return candidates, mask_groups
+
+
+def _repeats(images: list[Path]) -> bool:
+    return len({*map(stem_of, images)}) < len(images)
 
 
 def _absolute(paths: list[Path]) -> set[str]:
@@ -132,7 +174,7 @@ def _separate(folders: dict[Path, Path]) -> tuple[list[Path], list[Path]]:
         return bool(re.search(rf"(?<![a-z])({_MASK})$|^({_MASK})(?![a-z])", stem_of(path)))
 
     def is_in_mask_folder(path: Path) -> bool:
-        return bool(re.search(rf"(?<![a-z])({_MASK})s?(?![a-z])", str(folders[path]).lower()))
+        return bool(re.search(_MASK_WORD, str(folders[path]).lower()))
 
     def extends_an_image(path: Path) -> bool:
         stem = stem_of(path)

@@ -6,6 +6,7 @@ from PIL import Image
 
 import vision
 from vision.cli import main
+from vision.datasets.pairing import images_to_label
 
 pytestmark = pytest.mark.end_to_end
 
@@ -56,6 +57,34 @@ def test_doubtful_pairs_are_refused(tmp_path, names, chosen):
         pairs(tmp_path, "i", "m", subset=chosen)
 
 
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        ("a b label", "a_GT a_strokes"),
+        ("a/images/1 b/images/1", "a/masks/1 b/masks/1"),
+        ("01/t000 01/t001", "01_GT/SEG/man_seg001"),
+        ("cell cell_dapi", ""),
+        ("face_mask gas_mask", ""),
+        ("mask/1 scarf/2", ""),
+    ],
+)
+def test_masks_are_not_labelled_as_images(tmp_path, recwarn, images, masks):
+    write(tmp_path, f"{images} {masks}")
+    wanted, others = ([tmp_path / f"{n}.png" for n in own.split()] for own in (images, masks))
+    assert images_to_label([tmp_path]) == wanted and len(recwarn) == bool(masks)
+    assert {*images_to_label([tmp_path, *others])} == {*wanted, *others}
+
+
+def test_a_missing_mask_has_a_way_out_and_stray_strokes_a_warning(tmp_path):
+    write(tmp_path, "i/t0 i/t1 m/s1 s/t0 s/renamed")
+    with pytest.raises(vision.VisionError, match=r"t1\.png has s1\.png.*--list"):
+        pairs(tmp_path, "i", "m")
+    assert pairs(tmp_path, "i", "m", subset="t1") == ["i/t1", "m/s1"]
+    Image.fromarray(np.diag(np.uint8([1, 2] * 4))).save(tmp_path / "s/t0.png")
+    with pytest.warns(UserWarning, match=r"renamed\.png match no image"):
+        pairs(tmp_path, "i", strokes=tmp_path / "s")
+
+
 def test_subfolders_count_only_in_a_folder_without_images(tmp_path):
     write(tmp_path, "i/1 i/old/2 n/a/1 n/.hidden/1")
     (tmp_path / "n/a/loop").symlink_to(tmp_path / "n")
@@ -83,7 +112,9 @@ def test_strokes_within_the_folder_of_images_are_no_images(tmp_path):
 
 def test_strokes_stay_with_the_image_of_their_own_subfolder(tmp_path):
     write(tmp_path, "i/a/1 i/b/1 i/b/2 s/a/1 s/b/2")
-    assert pairs(tmp_path, "i/b", strokes=tmp_path / "s", legend=["x", "y"]) == ["i/b/2", "s/b/2"]
+    with pytest.warns(UserWarning, match="match no image"):
+        found = pairs(tmp_path, "i/b", strokes=tmp_path / "s", legend=["x", "y"])
+    assert found == ["i/b/2", "s/b/2"]
     write(tmp_path, "s/1")
     with pytest.raises(vision.VisionError, match="put it in a subfolder"):
         pairs(tmp_path, "i", strokes=tmp_path / "s")
