@@ -27,7 +27,7 @@ def place_of(page: Any) -> MapPlace | None:
     geo = page.geotiff_tags or {}
     if "ModelTransformation" in geo:
         affine = np.array(geo["ModelTransformation"], float)[:2, [0, 1, 3]]
-    elif "ModelPixelScale" in geo and np.size(geo.get("ModelTiepoint")) >= 6:
+    elif "ModelPixelScale" in geo and np.size(geo.get("ModelTiepoint", ())) >= 6:
         tie, steps = np.ravel(geo["ModelTiepoint"]), np.diag(geo["ModelPixelScale"][:2]) * [1, -1]
         affine = np.column_stack([steps, tie[3:5] - steps @ tie[:2]])
     else:
