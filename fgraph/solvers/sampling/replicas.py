@@ -120,7 +120,14 @@ def _pairs_of(model: Model) -> Pairs:
     first = storage.starts(np.where(sizes == 2, np.int32(1), sizes))
     alone, arity = best_alone(model)[1], np.diff(structure.scope_start)
     peaks = peaks_of(alone, state_start, sizes)
-    cooled = np.maximum(alone - peaks, -_COOLED_UNARY)
+    groups = [
+        (structure.scopes_of(same), model.log_tables(same))
+        for same in alike(structure, np.flatnonzero(arity == 2))
+    ]
+    reach = np.full(len(sizes), _COOLED_UNARY)  # nor may evidence hold that couplings can overrule
+    for scopes, tables in groups:
+        np.add.at(reach, scopes, np.ptp(tables, axis=(1, 2))[:, None])
+    cooled = np.where(peaks - alone < reach.repeat(sizes), alone - peaks, -_COOLED_UNARY)
     unary = np.maximum(alone - peaks - cooled, -1e30)
     log_z = peaks[state_start].sum() + np.log(np.add.reduceat(np.exp(unary), state_start)).sum()
     log_z += model.values.first_values(np.flatnonzero(arity == 0)).sum()
@@ -129,8 +136,8 @@ def _pairs_of(model: Model) -> Pairs:
     log_z += cooled[of_two].sum()
     cooled[of_two + 1] -= cooled[of_two]
     bias, entries = np.delete(cooled, of_two), [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for same in alike(structure, np.flatnonzero(arity == 2)):
-        tables, firsts = model.log_tables(same), first[structure.scopes_of(same)]
+    for scopes, tables in groups:
+        firsts = first[scopes]
         log_z += tables[:, -1, 0].sum()
         tables = tables - tables[:, -1:, :1]  # which leaves only the diagonal of a Potts table
         for _ in range(2):  # each end in turn

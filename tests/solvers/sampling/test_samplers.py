@@ -71,6 +71,16 @@ def test_annealed_replicas_are_unbiased(instruction_set, rng, task):
     assert_is_right(Replicas(query, rng).estimate(Budget(query, seconds=0.015), 500), spec)
 
 
+def test_annealing_lets_couplings_overrule_strong_evidence():
+    spec = Spec()
+    for _ in range(8):
+        spec.table([spec.variable(2)], [0, -70])
+    spec.shared_table(np.transpose(np.triu_indices(8, 1)).tolist(), np.diag([0, 20.05]))
+    query = query_of(spec)
+    sampler = Replicas(query, np.random.default_rng(0))
+    assert_is_right(sampler.estimate(Budget(query, seconds=0.03), 500), spec)
+
+
 @settings(max_examples=8)
 @given(rng=seeds, has_triples=st.booleans())
 def test_chains_that_swap_and_rotate_keep_the_distribution(rng, has_triples):
