@@ -22,7 +22,14 @@ class Orderer:
     def by_component(
         self, budget: float, give_up: float, repeats: float, seconds: float, stake: float = ...
     ) -> tuple[Array, Array, Array]: ...
-    def within(self, limit: float, readiness: Array, seed: int) -> Array: ...
+    def within(
+        self,
+        limit: float,
+        readiness: Array,
+        seed: int,
+        most_work: float = ...,
+        seconds: float = ...,
+    ) -> Array: ...
 
 class CompiledTree:
     variables: Array

@@ -36,7 +36,7 @@ def _is_hopeless(query: Query, plan: ExactPlan, seconds: float) -> bool:
     structure, size, active = plan.lowered.model.structure, plan.reduced.size, plan.reduced.active
     if query.client is not None or query.n_parts > 1 or plan.reduced.varies.any():
         return False  # the plan does not show what one job would be
-    seconds = 2.0 ** math.ceil(math.log2(seconds))
+    seconds = 2.0 ** math.ceil(math.log2(min(seconds, 1e9)))
     key = ("hopeless", size.tobytes(), active.tobytes(), seconds)
     if (found := structure.recall(key)) is None:
         found = hopeful_order(structure, size, active, seconds, QUICK_STAKE) is None
