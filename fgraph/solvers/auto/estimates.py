@@ -49,7 +49,8 @@ def improved(
     elif of_log_z and of_log_z.error <= ROUGH_LOG_Z:
         answer.warning = None
     elif of_log_z and abs(answer.value.item() - passed) > ROUGH_LOG_Z:
-        doubt = f"disagree about log Z, whose standard error is {of_log_z.error:.2g}"
+        error = f"{of_log_z.error:.2g}" if of_log_z.error < math.inf else "unknown"
+        doubt = f"disagree about log Z, whose standard error is {error}"
         answer.warning = f"{of_log_z.solver} and message passing {doubt}; {ADVICE}"
     elif (race.found and not of_log_z) or may_have_modes(query.model):
         return with_unweighed_modes(answer)

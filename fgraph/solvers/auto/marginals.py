@@ -13,7 +13,7 @@ from fgraph.graph.model import Model
 from fgraph.solvers import costs
 from fgraph.solvers.auto.counting import counted, may_be_counted
 from fgraph.solvers.auto.estimates import improved, with_unweighed_modes
-from fgraph.solvers.auto.modes import may_have_modes
+from fgraph.solvers.auto.modes import has_rival, may_have_modes
 from fgraph.solvers.base import Answer, Query
 from fgraph.solvers.budget import DEFAULT_SECONDS, Budget, require_time_for_tables
 from fgraph.solvers.exact.mini_buckets import Refinement
@@ -62,9 +62,9 @@ def _estimated(query: Query, samplers: list[Sampler]) -> Answer:
 
 
 def _is_worth_sampling(query: Query) -> bool:
-    """Given time, on one graph with logical factors. Samplers get nowhere among parity checks."""
+    """On one graph with logical factors. Samplers get nowhere among parity checks."""
     structure = query.model.structure
-    if query.time_limit == math.inf or not query.model.is_plain:
+    if not query.model.is_plain:
         return False
     has_rules = len(structure.factors_of(*LOGICAL)) and not len(structure.factors_of(Code.PARITY))
     return bool(has_rules) and affords_bounds(query)
@@ -138,7 +138,7 @@ def _by_clusters(query: Query, samplers: list[Sampler]) -> Answer:
     )
     answer = refinement.run(budget.part(1.0 if may_be_easy else share), None)
     is_easy = may_be_easy and answer.converged.item() and refinement.drift <= _SETTLED
-    if is_easy or answer.exact.item():
+    if answer.exact.item() or (is_easy and not has_rival(query, answer)):
         return answer
     if not answer.converged.item():
         answer.warning = "JoinGraph did not converge; a longer time_limit may help"

@@ -110,7 +110,12 @@ class Race:
         """Chains that are stuck do not weigh the modes, where even a rough population does."""
         found = self.believed() if self.query.task != "log_z" else []
         best = min(found, key=lambda own: own.marginal_error, default=None)
-        return (self.best_of_log_z() or best) if best and best.marginal_error > STUCK else best
+        if best and best.marginal_error > STUCK:
+            return self.best_of_log_z() or best
+        for other in found:  # runs that all miss a mode agree, and so seem the more precise
+            if best and disagree(best, other) and _surprise(other, best) < _surprise(best, other):
+                return other
+        return best
 
     def doubt_about_marginals(self, best: Estimate) -> str | None:
         largest = math.sqrt(best.variances[best.is_asked].max(initial=0))
@@ -118,13 +123,23 @@ class Race:
             doubt = f"its runs disagree, and leave standard errors up to {largest:.2g}"
             return f"{best.solver} did not converge: {doubt} in the marginals; {ADVICE}"
         for other in self.believed():
-            gaps = other.marginals - best.marginals
-            noise = math.hypot(other.marginal_error, best.marginal_error)
-            if best.typical(gaps**2) > _ERRORS_APART * noise + _ROUGH_MARGINALS:
-                largest = np.abs(gaps[best.is_asked]).max()
+            if disagree(best, other):
+                largest = np.abs(other.marginals - best.marginals)[best.is_asked].max()
                 doubt = f"disagree about the marginals by up to {largest:.2g}"
                 return f"{best.solver} and {other.solver} {doubt}; {ADVICE}"
         return None
+
+
+def disagree(one: Estimate, other: Estimate, strictness: float = 1.0) -> bool:
+    """Whether their marginals differ by more than their noise explains."""
+    noise = math.hypot(one.marginal_error, other.marginal_error)
+    gap = one.typical((one.marginals - other.marginals) ** 2)
+    return strictness * gap > _ERRORS_APART * noise + _ROUGH_MARGINALS
+
+
+def _surprise(own: Estimate, other: Estimate) -> float:
+    """Large if `other` often takes states that `own` all but rules out."""
+    return own.typical((other.marginals - own.marginals) ** 2 / (own.marginals + 0.01))
 
 
 def _is_short(log_z: float, error: float, other: Estimate) -> bool:

@@ -87,8 +87,8 @@ class Gibbs(Solver):
         updates, values = _CHAINS * chains.sweeps * len(given.n_states), (-np.inf, np.nan, np.inf)
         answer = Answer.of_one("Gibbs", values, spread <= self.tol, chains.sweeps, updates)
         kept = rng.permutation(np.concatenate(samples))[:wanted, : len(given.n_states)]
+        answer.marginals = mean[None].astype(query.dtype)
         if n is None:
-            answer.marginals = mean[None].astype(query.dtype)
             answer.state = Drawn(query.model, kept)
         else:
             answer.states = np.resize(kept, (1, n, kept.shape[1]))

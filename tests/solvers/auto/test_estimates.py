@@ -144,3 +144,54 @@ def test_the_glance_passes_over_neighbours_with_more_states():
 def test_a_batch_without_rows_has_no_samples(brief):
     rows = spin_glass(9, 1)[0].condition_rows({0: np.empty(0, int)})
     assert fg.sample(rows, 5, rng=0).states.shape == (0, 5, 9)
+
+
+def narrow_and_broad(k, n=40):
+    """All in state 0, or all in the others, with the same weight. Random starts find the latter."""
+    g, is_other = fg.FactorGraph(), np.arange(k) > 0
+    x, edges = g.add_variables(n, k), np.column_stack(np.triu_indices(n, 1))
+    g.add_unaries(x, log_potentials=np.log(k - 1) * ~is_other)
+    g.add_factors(edges, log_potentials=8 / n * (is_other[:, None] == is_other))
+    return g, x
+
+
+def test_a_narrow_mode_that_ties_with_a_broad_one_is_weighed(brief, monkeypatch):
+    monkeypatch.setattr(budget.Budget.__init__, "__defaults__", (1.0, 0.6))
+    g, x = narrow_and_broad(5)
+    assert not may_have_modes(model_of(g))
+    with pytest.warns(fg.ConvergenceWarning, match="and Gibbs disagree"):
+        assert_allclose(fg.marginals(g, x[:2])[x[:2]][:, 0], 0.5, atol=0.08)
+
+
+def test_chains_that_all_miss_a_mode_are_not_believed(brief, monkeypatch):
+    monkeypatch.setattr(budget.Budget.__init__, "__defaults__", (1.0, 0.6))
+    g, x = narrow_and_broad(4)
+    assert (fg.sample(g, 200, rng=0)[x] == 0).mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_two_diseases_that_explain_the_same_findings_share_the_blame(brief):
+    rng, g = np.random.default_rng(0), fg.FactorGraph()
+    diseases, findings = g.add_variables(8, 2), g.add_variables(10, 2)
+    g.add_unaries(diseases, potentials=[0.998, 0.002])
+    for finding in findings:
+        chances = np.append(rng.uniform(0.6, 0.8, 2), rng.uniform(0, 0.2, 6))
+        g.add_factor([*diseases, finding], fg.NoisyOr(chances, leak=0.05))
+    g = g.condition(findings, states=np.ones(10, int))
+    truth, found = fg.marginals(g, solver=EXACT), fg.marginals(g)
+    assert np.abs(fg.marginals(g, solver=fg.BP())[diseases] - truth[diseases]).max() > 0.2
+    assert_allclose(found[diseases], truth[diseases], atol=0.03)
+    assert abs(found.log_z - truth.log_z) <= 3 * found.standard_error < 0.3
+
+
+def test_counts_that_reward_agreement_suggest_modes():
+    def suspects(logs, field=0.0):
+        g = fg.FactorGraph()
+        x = g.add_variables((21, 21), 2)
+        g.add_unaries(x, log_potentials=np.random.default_rng(0).normal(0, field, (21, 21, 2)))
+        g.add_factors([*x, *x.T], fg.Cardinality(log_potentials=logs))
+        return may_have_modes(model_of(g))
+
+    bowl = (2 * np.arange(22) - 21) ** 2 / 2
+    assert suspects(0.05 * bowl) and suspects(np.where(bowl == bowl[0], 0, -np.inf))
+    assert not (suspects(0.01 * bowl) or suspects(-bowl) or suspects(0.05 * bowl, field=3))
+    assert not (suspects([0, 0]) or suspects(np.where(bowl < 1, 0, -np.inf)))
