@@ -13,6 +13,8 @@ from fgraph import FormatError
 from vision._types import Array
 from vision.cli.common import check_outputs
 
+_TIFF = ".tif", ".tiff"
+
 
 def add_commands(commands: Any) -> None:
     scribble = commands.add_parser("scribble", help="label a whole image from a few strokes")
@@ -38,7 +40,7 @@ def add_commands(commands: Any) -> None:
             type=Path,
             required=True,
             metavar="FILE",
-            help="labels as .png, or probabilities as .npy",
+            help="labels as .png or .tif, or probabilities as .npy",
         )
         parser.add_argument("--overlay", type=Path, metavar="FILE", help="also draw the labels")
         parser.set_defaults(run=run)
@@ -69,8 +71,10 @@ def _refine(args: argparse.Namespace) -> None:
 
 def _image(args: argparse.Namespace) -> Array:
     """Read once the outputs are known to be writable."""
-    if args.output.suffix.lower() not in (".png", ".npy"):
-        raise FormatError(f"{args.output}: must end in .png for labels, or .npy for probabilities")
+    if args.output.suffix.lower() not in (".png", ".npy", *_TIFF):
+        raise FormatError(
+            f"{args.output}: must end in .png or .tif for labels, or .npy for probabilities"
+        )
     if args.overlay and args.overlay.resolve() == args.output.resolve():
         raise FormatError(f"{args.output}: is named as both the output and the overlay")
     check_outputs(filter(None, [args.output, args.overlay]), [args.image, args.hints])
@@ -89,5 +93,9 @@ def _write(
         vision.output.write_image(args.overlay, vision.output.overlay(image, labels(), legend))
     if args.output.suffix.lower() == ".npy":
         vision.output.write_array(args.output, probabilities())
+    elif args.output.suffix.lower() in _TIFF:
+        from vision.output.bands import write_tiff_labels
+
+        write_tiff_labels(args.output, [labels()], image.shape[:2], legend, like=args.image)
     else:
         vision.output.write_labels(args.output, labels(), legend)

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import vision
@@ -162,6 +163,21 @@ class TestCommands:
         assert np.array_equal(Image.open("labels.png"), vision.scribble(PHOTOGRAPH, STROKES))
         assert np.array_equal(np.load("p.npy"), vision.Scribbler(PHOTOGRAPH).predict_proba(STROKES))
         assert Image.open("o.jpg").width == 130
+
+    @pytest.mark.parametrize(
+        "command", ["scribble map.tif strokes.png", "refine map.tif coarse.npy"]
+    )
+    def test_labels_of_a_geotiff_keep_its_place_and_its_gaps(self, command):
+        place, image = (0, 0, 0, 4e5, 5e6, 0), PHOTOGRAPH.clip(1)
+        image[:5] = 0
+        tags = [(33922, "d", 6, place), (42113, "s", 0, "0")]
+        tifffile.imwrite("map.tif", image, extratags=tags)
+        for output in "labels.tif", "labels.png":
+            assert main([*command.split(), "-o", output]) == 0
+        with tifffile.TiffFile("labels.tif") as tiff:
+            assert tiff.pages.first.tags[33922].value == place
+            assert np.array_equal(tiff.asarray() == tiff.pages.first.nodata, ROWS < 5)
+            assert np.array_equal(tiff.asarray(), Image.open("labels.png"))
 
     def test_paint_on_a_clear_layer_keeps_its_colours(self):
         palette = np.zeros((256, 4), np.uint8)
