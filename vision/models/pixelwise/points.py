@@ -14,7 +14,7 @@ from vision.patches.planes import blurred
 from vision.sheets import variances
 
 N_HIDDEN = 32
-CLEAR_GAIN, SLIGHT = 0.65, 0.01  # a wider view must bring the error this far below this share
+CLEAR_GAIN, SLIGHT = 0.5, 0.01  # a wider view must bring the error this far below this share
 PULL = 0.7  # of the unlabelled pixels towards the commonest class, beside the others' share
 SMOOTHING, LEVEL_SMOOTHING = 1.2, 0.5  # pixels
 FAINTEST = 0.1  # the least weight of a channel
@@ -84,10 +84,11 @@ class PointNetwork(Part):
 def best_view(points: Points, scales: Array, strokes: Array) -> tuple[View, Array]:
     """The narrowest that no wider one clearly beats, and its held-out logits.
 
-    The levels alone are taken only if they are of many bands, or leave nothing to gain.
+    The levels alone are taken only if they are of many bands, or leave nothing to gain. `SHARP`
+    is not tried: it memorises where the strokes lie, and held-out ones near them flatter it.
     """
     best, lowest = (NEAR, np.empty(0)), np.inf
-    for view in (SPECTRUM, FADED, SHARP) if has_bands(scales) else (LEVEL, NEAR, WIDE, SHARP):
+    for view in (SPECTRUM, FADED) if has_bands(scales) else (LEVEL, NEAR, WIDE):
         if (error := points.error(logits := held_out(points, scales, view, strokes))) < SLIGHT:
             return view, logits
         if view != LEVEL and error < CLEAR_GAIN * lowest - SLIGHT:
@@ -98,12 +99,15 @@ def best_view(points: Points, scales: Array, strokes: Array) -> tuple[View, Arra
 def held_out(points: Points, scales: Array, view: View, strokes: Array) -> Array:
     """Each point's logits from a network that has not seen its fold.
 
-    A few in a row of one stroke are averaged, as the labels of a whole image are smoothed.
+    A few in a row of one stroke are averaged, as the labels of a whole image are smoothed. Those
+    from the levels alone hardly are, so noise must count against them.
     """
     folds = range(points.folds.max() + 1)
     networks = [trained(points, scales, view, points.folds != k) for k in folds]
     lessons = Lessons(points.features, points.shares, scales)
     found = softmax(opinions.held_out(networks, lessons, points.folds, 1))
+    if view == LEVEL:
+        return opinions.logs(found)
     ranks = np.argsort(np.argsort(strokes, kind="stable"))
     runs = ranks // _N_AVERAGED + strokes
     sums = coding.one_hot(runs, runs.max() + 1) @ found
