@@ -76,6 +76,11 @@ def stroke_numbers(masks: Sequence[Array], places: Sequence[Array]) -> Array:
     return np.unique(np.concatenate(keys), return_inverse=True)[1]
 
 
+def stroke_counts(strokes: Array, labels: Array) -> Array:
+    """How many each class has."""
+    return np.bincount(labels[np.unique(strokes, return_index=True)[1]])
+
+
 def stroke_folds(strokes: Array, labels: Array) -> Array:
     """Each pixel's fold. Strokes are dealt out whole, but a class's only one is cut across."""
     folds = strokes % N_STROKE_FOLDS

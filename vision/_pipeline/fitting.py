@@ -101,7 +101,10 @@ def fitted_parts(
         return bare, model.settled(trial, None), trained
     fit = with_patches(partner)
     rows = partner.fit_and_hold_out(fit.scenes, fit.counts, fit.revisit, progress, n_jobs)
-    found = fit.at_places(partner, chosen, rows, trial.places)
+    judged = copy.copy(partner)
+    if judged.pixels and not trial.from_masks:  # its networks know a few strokes by heart
+        judged.pixels = judged.pixels.uncorrected()
+    found = fit.at_places(judged, chosen, rows, trial.places)
     final = model.settled(trial, found)
     return bare if final is model and model.partner is None else fit.front_end, final, trained
 

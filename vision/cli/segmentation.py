@@ -18,6 +18,11 @@ from vision.cli.common import (
 )
 
 _SCORES = "accuracy", "precision", "iou"
+_SPARSE = 0.5  # with more of the pixels unlabelled, the labels are likely to be strokes
+_ON_STROKES = """\
+Strokes and polygons are held out whole, so a class needs two to get a score.
+Such scores are not those of whole images: they are higher on easy strokes, and
+corrections can lower them while the labels improve."""
 
 
 def add_commands(commands: Any) -> None:
@@ -75,7 +80,8 @@ def _train(args: argparse.Namespace) -> None:
     images, masks = _data(args, args.legend, args.ignore)
     check_outputs([args.output], [*images.paths, *masks.paths, *(args.list or ())])
     names, counts = [*masks.legend.names, "(unlabelled)"], masks.counts.sum(axis=0)
-    print(f"{len(images)} images; each class's share of the pixels:", file=sys.stderr)
+    many = "1 image" if len(images) == 1 else f"{len(images)} images"
+    print(f"{many}; each class's share of the pixels:", file=sys.stderr)
     for name, share in zip(names, counts / counts.sum(), strict=True):
         print(f"{share:8.1%}  {name}", file=sys.stderr)
     model.fit(images, masks).save(args.output)
@@ -89,6 +95,8 @@ def _train(args: argparse.Namespace) -> None:
         for name, own in scores.classes.items():
             rows.append([" ".join(name.split()), *(percent(own[key]) for key in _SCORES)])
         print(f"\n{text_table(rows)}", file=sys.stderr)
+    if args.preset == "default" and counts[-1] > _SPARSE * counts.sum():
+        print(f"\n{_ON_STROKES}", file=sys.stderr)
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ from vision.jobs import cached_property
 from vision.picture import as_fractions
 from vision.sheets import (
     are_thin,
+    stroke_counts,
     stroke_folds,
     stroke_numbers,
     surroundings,
@@ -54,9 +55,8 @@ class Pixels:
         is_plain = n == 2 and between > TELLING * within
         if are_thin(own, around, labels, typical_weights(own, labels, numbers)):
             return self._learnt(at, labels, numbers, is_plain)
-        counts = np.bincount(labels[np.unique(numbers, return_index=True)[1]])
         fewest, gain = TRIAL_ON_BANDS if own.shape[1] > 3 else TRIAL
-        if counts.min() < fewest:
+        if stroke_counts(numbers, labels).min() < fewest:
             return None
         folds, found = stroke_folds(numbers, labels), np.empty_like(labels)
         for k in np.unique(folds):

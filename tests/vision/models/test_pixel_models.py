@@ -194,6 +194,40 @@ def test_a_few_polygons_teach_faint_differences_among_many_like_bands():
 
 
 @end_to_end
+def test_a_class_with_one_stroke_gets_no_held_out_score():
+    image = np.random.default_rng(0).normal(np.arange(40) // 20 * 9, 1, (40, 40))
+    strokes = np.zeros((40, 40), int)
+    strokes[5, 3:15], strokes[5, 25:37] = 1, 2
+    assert vision.Segmenter().fit([image], strokes=[strokes]).held_out is None
+    strokes[30, 3:15] = 1
+    scores = vision.Segmenter().fit([image], strokes=[strokes]).held_out
+    assert [own["iou"] for own in scores.classes.values()] == [1, None]
+
+
+@end_to_end
+def test_noisy_levels_are_not_trusted_for_being_right_along_strokes():
+    mask = np.tile(np.arange(96) % 24 < 3, (96, 1))
+    image = np.random.default_rng(0).normal(1.5 * mask, 1)
+    strokes = np.zeros((96, 96), int)
+    strokes[8:88, 1::24], strokes[8:88, 13::24] = 2, 1
+    found = vision.Segmenter().fit([image], strokes=[strokes]).predict([image])[0]
+    assert (found == 2)[:, np.abs(np.arange(96) % 24 - 13) < 8].mean() < 0.002
+
+
+@end_to_end
+def test_patches_do_not_score_on_strokes_by_knowing_them(monkeypatch):
+    """The strokes' classes are drawn by lot, so no model can tell those that are held out."""
+    default = vision._pipeline.presets.preset("default")
+    light = default._replace(descriptors=[LocalContrasts()])
+    monkeypatch.setattr(vision._pipeline.presets, "preset", lambda _: light)
+    rng, strokes = np.random.default_rng(0), np.zeros((96, 96), int)
+    image = np.kron(rng.normal(size=(4, 4, 3)), np.ones((24, 24, 1)))
+    for k, (y, x) in zip(rng.permutation(16) % 2, 24 * np.argwhere(np.ones((4, 4))), strict=True):
+        strokes[y + 6 : y + 18, x + 6 : x + 18] = k + 1
+    assert vision.Segmenter().fit([image], strokes=[strokes]).held_out.pixel_accuracy < 0.75
+
+
+@end_to_end
 def test_patches_are_mixed_in_or_take_over_where_they_know_more(tmp_path, monkeypatch):
     """Nothing but the place tells these classes, and the pixel networks do not see it."""
     default = vision._pipeline.presets.preset("default")

@@ -1,5 +1,6 @@
 """The last stage: from patches' probabilities to pixels', for outlines and thin objects."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -98,6 +99,12 @@ class PixelModel(Part):
         self.trust_ *= sureness
         self.leaning_ = (-sureness * best * np.log(frequencies)).astype(np.float32)
         return self
+
+    def uncorrected(self) -> Self:
+        """A copy without the networks, which have seen the training labels."""
+        plain = copy.copy(self)
+        plain.network_, plain.trust_ = None, self.trust_[:2]
+        return plain
 
     def __call__(self, picture: Picture, patches: Patches, probabilities: Array) -> Array:
         """Float32 shaped (height, width, classes), from probabilities shaped (patches, classes)."""

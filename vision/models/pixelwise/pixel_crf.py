@@ -104,6 +104,7 @@ class PixelCRF(Model):
             growth = 1 + SHRINKAGE * misses
             self.leaning_ = calibration.best_leaning(final + self.bias_, labels, weights, growth)
         self.held_out_ = trial.confusion(calibration.leant(held_out + self.bias_, self.leaning_))
+        self.held_out_[list(trial.untested)] = 0
 
     def predict_pixels(self, picture: Picture, patches: Patches, scene: Scene) -> Array:
         if self.partner is None:

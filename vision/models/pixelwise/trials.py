@@ -19,6 +19,7 @@ from vision.sheets import (
     are_masks,
     are_thin,
     block_folds,
+    stroke_counts,
     stroke_folds,
     stroke_numbers,
     surroundings,
@@ -49,6 +50,7 @@ class Trial(NamedTuple):
     held_out: list[Array]
     final: list[Array]
     emphasis: Array  # the points' weights, less for strokes that are not typical
+    untested: tuple[int, ...] = ()  # classes with one stroke, whose parts say nothing of others
 
     def confusion(self, logits: Array) -> Array:
         """Of the judged pixels, given logits for all."""
@@ -92,9 +94,10 @@ def quick_trial(sheets: Sequence[Sheet], filters: Filters, n_jobs: int | None) -
         typical = found._replace(weights=typical_weights(rows[:, scales <= 1], labels, strokes))
         view, logits = points.best_view(typical, scales, strokes)
         network = points.point_network(typical, scales, view, False)
-        return Trial(
+        trial = Trial(
             places, found, labels >= 0, False, [network], [logits], [logits], typical.weights
         )
+        return trial._replace(untested=tuple(np.flatnonzero(stroke_counts(strokes, labels) == 1)))
     is_judged = (folds == 0) & np.isin(labels, labels[folds > 0])
     is_judged |= not is_judged.any()
     for view in points.LEVEL, points.SHARP:
