@@ -15,7 +15,7 @@ PRIORS = {"l2": (0.0, 1.0), "l1-l2": (0.1, 0.2)}
 
 
 def features_of(words, tags):
-    """A word's form and part of speech, and those of two neighbours on each side."""
+    """A word's form and part of speech, those of two neighbours on each side, and pairs of tags."""
     items = []
     for word, tag in zip(words, tags, strict=True):
         item = {"bias": 1.0, "word": word.lower(), "suffix3": word[-3:], "suffix2": word[-2:]}
@@ -28,6 +28,8 @@ def features_of(words, tags):
                 item |= {name: items[i + step][key] for key, name in names.items()}
             else:
                 item[f"{side}:nothing"] = True
+    for i in range(1, len(items)):
+        items[i]["-1,0:pos"] = items[i - 1]["0,+1:pos"] = f"{tags[i - 1]} {tags[i]}"
     return items
 
 

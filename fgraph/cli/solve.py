@@ -125,7 +125,8 @@ def run(args: argparse.Namespace) -> None:
         )
     if args.rows is not None and (args.json or (args.output and extension not in _SEPARATORS)):
         raise fg.FormatError("with --rows, the result is a .csv or .tsv file, or CSV on stdout")
-    graph = _observed(fg.read(args.model), args)
+    sums_solutions = args.task != "map" and extension_of(args.model) == ".cnf"
+    graph = _observed(fg.read(args.model, hard=sums_solutions), args)
     if not model_of(graph).is_plain:
         raise fg.FactorGraphError("holds a batch or a union; solve it in Python, after fg.read")
     asked = [] if args.query is None else [read_query(args.query, graph.n_variables)]

@@ -27,9 +27,18 @@ _MODULES = {
 }
 
 
-def read(path: FilePath) -> FactorGraph:
-    """Reads a model."""
-    return from_model(_format_of(path).read(path))
+def read(path: FilePath, *, hard: bool = False) -> FactorGraph:
+    """Reads a model.
+
+    hard: for a `.cnf` file, forbids breaking a clause, which otherwise costs 1. Z is then the number
+        of the formula's solutions.
+    """
+    from fgraph.io.files import extension_of
+
+    module = _format_of(path)
+    if hard and extension_of(path) != ".cnf":
+        raise FormatError(f"{path}: hard=True is only for .cnf files")
+    return from_model(module.read(path, hard) if hard else module.read(path))
 
 
 def write(graph: FactorGraph, path: FilePath) -> None:

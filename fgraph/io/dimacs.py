@@ -22,7 +22,7 @@ _ODD_LINE_END = re.compile(r"\n(?<! 0\n)(?<!\n\n)")
 _END = re.compile(r"\n[ \t]*%")  # SATLIB's files go on for a line after it
 
 
-def read(path: FilePath) -> Model:
+def read(path: FilePath, hard: bool = False) -> Model:
     content = "\n" + read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     literal_weight = _WEIGHT_OF_LITERAL.search(content)
     if literal_weight:
@@ -53,7 +53,7 @@ def read(path: FilePath) -> Model:
     lengths = ends - starts - is_weighted
     literals = tokens.integers(ranges(starts + is_weighted, lengths), "a literal", -most, most)
     n_variables = most if header else int(abs(literals).max(initial=0))
-    weights = np.where(weights >= top, np.inf, weights)
+    weights = np.where(weights >= (0 if hard else top), np.inf, weights)
     return _model(n_variables, *_simplified(literals, lengths, weights))
 
 

@@ -205,3 +205,14 @@ def test_an_interrupt_still_writes_the_best_so_far(capsys, tmp_path, monkeypatch
     assert written["states"] == seen[0].states.tolist() and not written["optimal"]
     assert min(np.take(written["states"], asked)) >= 0
     assert "best assignment so far" in capsys.readouterr().err
+
+
+def test_a_formulas_solutions_are_counted_and_its_broken_clauses_minimised(tmp_path, capsys):
+    (tmp_path / "f.cnf").write_text("p cnf 10 3\n1 2 3 4 5 6 7 8 9 10 0\n-1 0\n2 -2 0\n")
+    assert main(["solve", "f.cnf", "--task", "pr", "--json"]) == 0
+    assert np.exp(json.loads(capsys.readouterr().out)["log_z"]) == pytest.approx(2**9 - 1)
+    (tmp_path / "f.cnf").write_text("p cnf 1 2\n1 0\n-1 0\n")
+    assert main(["solve", "f.cnf", "--task", "map", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["log_score"] == -1
+    with pytest.raises(fg.FormatError, match=r"only for \.cnf"):
+        fg.read("m.uai", hard=True)

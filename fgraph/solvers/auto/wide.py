@@ -8,6 +8,7 @@ from fgraph.errors import TooLargeError
 from fgraph.solvers import costs
 from fgraph.solvers.base import Answer, Query, Solver
 from fgraph.solvers.exact.elimination import QUICK_STAKE, ExactPlan, Limits, hopeful_order
+from fgraph.solvers.rewriting import lowering_cost
 
 _SHARE = 0.9  # of the time limit; the rest is for an approximation, should the sums be late
 _MOST_PLANNING = 0.2  # of the time
@@ -22,6 +23,8 @@ def by_contraction(
     planning = costs.SECONDS_PER_NETWORK * query.n_parts
     planning += costs.SECONDS_PER_NETWORK_LINK * len(structure.scope)
     planning += costs.SECONDS_PER_NETWORK_ENTRY * structure.table_sizes()[structure.kind == 0].sum()
+    if len(structure.kinds) > 1:
+        planning += costs.SECONDS_PER_NETWORK_ENTRY * lowering_cost(query.model, False).visited
     allowed = min(seconds, query.seconds_left / max(query.n_rows, 1))
     if planning <= _MOST_PLANNING * allowed and not (plan and _is_hopeless(query, plan, allowed)):
         from fgraph.solvers.exact.contraction import Budgeted  # which loads SciPy
