@@ -77,7 +77,7 @@ class Pixels:
         view = points.LEVEL if is_plain else points.SPECTRUM if is_spectral else points.NEAR
         features, folds = planes[:, at].T, stroke_folds(numbers, labels)
         weights = typical_weights(features[:, scales <= 1], labels, numbers)
-        lessons = points.Points(features, labels, weights, folds, others)
+        lessons = points.Points(features, labels, weights, folds, others, are_thin=most == 1)
         if most < 1 and lessons.error(points.held_out(lessons, scales, view, numbers)) > most:
             return None
         network = points.point_network(lessons, scales, view, False)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from scipy.special import log_softmax, softmax
+from skimage.data import coins
 
 import vision
 from tests.support.scenes import scene, scenes
@@ -191,6 +192,16 @@ def test_a_few_polygons_teach_faint_differences_among_many_like_bands():
     is_inside = np.abs(np.arange(96) % 16 - 8) < 4
     polygons = np.where(np.outer(is_inside, is_inside & (np.arange(96) < 48)), mask, -1)
     assert vision.Segmenter().fit([image], [polygons]).score([image], [mask]) > 0.93
+
+
+@end_to_end
+def test_strokes_in_the_middle_of_wide_objects_give_whole_objects():
+    image, strokes = coins(), np.zeros(coins().shape, int)
+    strokes[50:53, 35:55] = strokes[195:198, 200:222] = strokes[262:265, 290:310] = 2
+    strokes[88:91, 50:300] = strokes[10:13, 100:200] = strokes[228:231, 150:350] = 1
+    truth = ndimage.binary_fill_holes(image[90:] > 100)  # below the glare
+    found = vision.Segmenter().fit([image], strokes=[strokes]).predict([image])[0]
+    assert iou(found[90:] == 2, truth) > 0.7
 
 
 @end_to_end

@@ -16,6 +16,7 @@ from vision.sheets import variances
 N_HIDDEN = 32
 CLEAR_GAIN, SLIGHT = 0.5, 0.01  # a wider view must bring the error this far below this share
 PULL = 0.7  # of the unlabelled pixels towards the commonest class, beside the others' share
+TELLING = 0.7  # levels vouch for pixels only if the filters bear out this share of their claims
 SMOOTHING, LEVEL_SMOOTHING = 1.2, 0.5  # pixels
 FAINTEST = 0.1  # the least weight of a channel
 _N_AVERAGED = 8
@@ -43,6 +44,7 @@ class Points(NamedTuple):
     weights: Array
     folds: Array
     others: Array
+    are_thin: bool = True  # whether the classes may be thinner than a patch
 
     @property
     def shares(self) -> Array:
@@ -121,8 +123,9 @@ def point_network(points: Points, scales: Array, view: View, from_masks: bool) -
     if from_masks:
         return PointNetwork(network, 0)
     if view.coarsest >= 0:
-        areas = softmax(network(points.others)).mean(axis=0)
-        network = trained(points, scales, view, is_used, areas=areas)
+        found = softmax(network(points.others))
+        is_pulled = ~_vouched(points, scales, found)
+        network = trained(points, scales, view, is_used, pull=(found.mean(axis=0), is_pulled))
     return PointNetwork(network, LEVEL_SMOOTHING if view == LEVEL else SMOOTHING)
 
 
@@ -132,19 +135,23 @@ def trained(
     view: View,
     is_used: Array,
     from_masks: bool = False,
-    areas: Array | None = None,
+    pull: tuple[Array, Array] | None = None,
 ) -> Network:
-    """Masks say how common each class is; strokes make them alike, but for estimated `areas`."""
+    """Masks say how common each class is; strokes make them alike, but for a `pull`.
+
+    That holds the classes' estimated areas, and marks the others that teach the commonest one.
+    """
     rng, is_seen = np.random.default_rng(0), scales <= view.coarsest
     is_used, balance = is_used if is_used.any() else ~is_used, 0.5 if from_masks else 1
     copies = np.tile(np.flatnonzero(is_used), -(-_FEWEST_ROWS // np.count_nonzero(is_used)))
     features, shares = points.features[:, is_seen][copies], points.shares[copies]
     chances, others = points.balanced(balance)[copies], points.others[:, is_seen]
-    if areas is not None:
-        pull = PULL * (2 / len(areas)) ** 2 * (1 - areas.max()) * chances.sum() / len(others)
+    if pull is not None:
+        areas, is_pulled = pull
+        each = PULL * (2 / len(areas)) ** 2 * (1 - areas.max()) * chances.sum() / len(others)
         commonest = np.eye(len(areas), dtype=np.float32)[np.full(len(others), areas.argmax())]
         features, shares = np.vstack([features, others]), np.vstack([shares, commonest])
-        chances = np.append(chances, np.full(len(others), pull))
+        chances = np.append(chances, each * is_pulled)
     mean = others.mean(axis=0)
     heeded = view.fading ** scales.clip(0) * _relevance(points, scales, is_used)
     scale = (heeded[is_seen] / (others.std(axis=0) + 1e-4)).astype(np.float32)
@@ -160,6 +167,20 @@ def trained(
 
 def has_bands(scales: Array) -> bool:
     return int(np.count_nonzero(scales < 0)) > 3
+
+
+def _vouched(points: Points, scales: Array, found: Array) -> Array:
+    """Marks the others whose levels confirm that they are not of the commonest class.
+
+    Wide things vary more than a few strokes show, so a pull on all would leave only their cores.
+    """
+    if points.are_thin:
+        return np.zeros(len(found), bool)
+    by_level = trained(points, scales, LEVEL, np.ones(len(points.labels), bool))
+    classes = by_level(points.others).argmax(axis=1)
+    is_claimed = classes != found.mean(axis=0).argmax()
+    agreed: Array = is_claimed & (classes == found.argmax(axis=1))
+    return agreed if agreed.sum() > TELLING * is_claimed.sum() else np.zeros_like(agreed)
 
 
 def _relevance(points: Points, scales: Array, is_used: Array) -> Array:

@@ -67,9 +67,7 @@ class Trial(NamedTuple):
         """Not if there is little left to gain, or if the classes are thinner than patches."""
         if self.error <= (FLAWLESS if self.from_masks else FLAWLESS_ON_STROKES):
             return False
-        images = [sheet.pixels for sheet in sheets]
-        own, around = (_at(each, self.places) for each in (images, map(surroundings, images)))
-        return not are_thin(own, around, self.points.labels, self.emphasis)
+        return not _are_thin(sheets, self.places, self.points.labels, self.emphasis)
 
 
 def logits_of(networks: Sequence[PixelNetwork], filters: Filters, pixels: Array) -> list[Array]:
@@ -92,6 +90,7 @@ def quick_trial(sheets: Sequence[Sheet], filters: Filters, n_jobs: int | None) -
     found = Points(rows, labels, np.concatenate(weights), folds, np.vstack(others))
     if strokes is not None:
         typical = found._replace(weights=typical_weights(rows[:, scales <= 1], labels, strokes))
+        typical = typical._replace(are_thin=_are_thin(sheets, places, labels, typical.weights))
         view, logits = points.best_view(typical, scales, strokes)
         network = points.point_network(typical, scales, view, False)
         trial = Trial(
@@ -137,6 +136,12 @@ def with_unet(
         held_out=[*quick.held_out, held_out],
         final=[*quick.final, final],
     )
+
+
+def _are_thin(sheets: Sequence[Sheet], places: list[Array], labels: Array, weights: Array) -> bool:
+    images = [sheet.pixels for sheet in sheets]
+    own, around = (_at(each, places) for each in (images, map(surroundings, images)))
+    return are_thin(own, around, labels, weights)
 
 
 def _shortfall(confusion: Array) -> float:
