@@ -30,8 +30,8 @@ _MODULES = {
 def read(path: FilePath, *, hard: bool = False) -> FactorGraph:
     """Reads a model.
 
-    hard: for a `.cnf` file, forbids breaking a clause, which otherwise costs 1. Z is then the number
-        of the formula's solutions.
+    hard: for a `.cnf` file, forbids breaking a clause, which otherwise costs 1. Z is then the
+        number of the formula's solutions.
     """
     from fgraph.io.files import extension_of
 
