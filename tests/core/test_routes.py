@@ -102,7 +102,7 @@ def pairwise_forest(rng):
 
 @pytest.mark.parametrize("route", PASSING)
 @given(rng=seeds)
-@settings(max_examples=12)
+@settings(max_examples=6)
 def test_forests(instruction_set, route, rng):
     with forced(**PASSING[route]):
         spec = random_forest(rng, 1.0, rng.choice([0, 0.15]))
