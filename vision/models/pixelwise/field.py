@@ -12,6 +12,7 @@ SURE = 0.8  # a pixel with a likelier class than this keeps it
 MOST_FREE = 0.1  # of the pixels
 EVIDENCE, STRENGTH = 0.5, 0.7  # neighbours share their evidence, so each counts only in part
 WEAKEST = 0.1  # of the links that are kept
+AHEAD = 1.04  # the probability of a class that wins, beside that of the one that it beats
 REACH = 2  # pixels over which a direction is measured
 _SOLVER = fg.BP(tol=0, max_iter=5)
 
@@ -35,9 +36,8 @@ def joined(probabilities: Array) -> Array:
     found = fg.marginals(_graph(probabilities, free), solver=_SOLVER, dtype="float32", threads=1)
     winners, losers = found[np.arange(len(free))].argmax(axis=1), own.argmax(axis=1)
     free, winners, losers = (each[winners != losers] for each in (free, winners, losers))
-    both = rows[free, winners] + rows[free, losers]
-    rows[free, winners] = np.maximum(0.51 * both, 0)
-    rows[free, losers] = 0.49 * both
+    rows[free, winners] = AHEAD * rows[free, losers]
+    rows[free] /= rows[free].sum(axis=1, keepdims=True)
     return probabilities
 
 

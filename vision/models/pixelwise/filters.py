@@ -12,6 +12,7 @@ from vision.part import Part
 
 MOST_CHANNELS = 16
 FAINTEST = 1e-4  # the least variance by which a principal channel is divided, beside the first's
+EMPTY = 1e-7  # one with less, as grey saved in RGB has, would magnify any tint in a new image
 _N_SAMPLED = 20_000
 
 
@@ -35,8 +36,10 @@ class Filters(Part):
         variances, axes = (
             own[..., ::-1][..., :MOST_CHANNELS] for own in np.linalg.eigh(covariance)
         )
-        shares = np.maximum(variances / max(variances[0], 1e-12), FAINTEST)
-        return cls((axes / np.sqrt(len(axes) * shares)).astype(np.float32))
+        shares = variances / max(variances[0], 1e-12)
+        count = max(np.count_nonzero(shares > EMPTY), 1)
+        axes = axes / np.sqrt(len(axes) * np.maximum(shares, FAINTEST))
+        return cls(axes[:, :count].astype(np.float32))
 
     @property
     def scales(self) -> Array:
@@ -52,4 +55,4 @@ class Filters(Part):
 
     @property
     def _n_shaped(self) -> int:
-        return 1 if len(self.axes) in (1, 3) else 2
+        return 1 if len(self.axes) in (1, 3) else min(self.axes.shape[1], 2)
