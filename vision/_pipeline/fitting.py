@@ -97,7 +97,7 @@ def fitted_parts(
     is_jittered = any(piece.gain != 1 for piece in pieces)
     exposure = 1 if is_jittered else _EXPOSURES[intensities.levels]
     trial = model.fit_networks(sheets, exposure, n_jobs, progress)
-    if (partner := model.partner) is None or not trial.needs_patches(sheets):
+    if (partner := model.partner) is None or not trial.needs_patches:
         return bare, model.settled(trial, None), trained
     fit = with_patches(partner)
     rows = partner.fit_and_hold_out(fit.scenes, fit.counts, fit.revisit, progress, n_jobs)

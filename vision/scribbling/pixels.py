@@ -69,29 +69,40 @@ class Pixels:
     def _learnt(
         self, at: Array, labels: Array, numbers: Array, is_plain: bool, most: float = 1
     ) -> Array | None:
-        """None if it misses more than `most` of the strokes, when they are held out in turn."""
-        from vision.models.pixelwise import field, points
+        """None if it misses more than `most` of the held-out strokes. Thin classes pass anyway."""
+        from vision.models.neural.network import softmax
+        from vision.models.pixelwise import field, points, tracing
 
         scales, planes, others = self._described
         is_spectral = most < 1 and points.has_bands(scales)
         view = points.LEVEL if is_plain else points.SPECTRUM if is_spectral else points.NEAR
         features, folds = planes[:, at].T, stroke_folds(numbers, labels)
         weights = typical_weights(features[:, scales <= 1], labels, numbers)
-        lessons = points.Points(features, labels, weights, folds, others, are_thin=most == 1)
+        lessons = points.Points(
+            features, labels, weights, folds, planes[:, others].T, are_thin=most == 1
+        )
         if most < 1 and lessons.error(points.held_out(lessons, scales, view, numbers)) > most:
             return None
         network = points.point_network(lessons, scales, view, False)
-        return field.joined(network.probabilities(planes, self.shape))
+        if most < 1 or is_plain:
+            return field.joined(network.probabilities(planes, self.shape))
+        classes = tracing.rarest(areas := network.areas(lessons.others))
+        earlier = network.logits(planes, self.shape)
+        blocks = tracing.traces(earlier, classes, from_masks=False)
+        more = (np.hstack([block[:, own].T for block in blocks]) for own in (at, others))
+        second = tracing.on_strokes(lessons.widened(*more), scales, view, areas)
+        logits = tracing.Tracer(network, second, classes).combined(planes, earlier, blocks)
+        return field.joined(softmax(logits.reshape(-1, len(areas))).reshape(logits.shape))
 
     @cached_property
     def _described(self) -> tuple[Array, Array, Array]:
-        """The features' scales, their planes, and their rows at some pixels."""
+        """The features' scales, their planes, and the flat indices of some pixels."""
         from vision.models.pixelwise.filters import Filters
 
         filters = Filters.of([self._pixels])
         planes = filters(self._pixels)
         others = np.random.default_rng(0).integers(planes.shape[1], size=_N_OTHERS)
-        return filters.scales, planes, planes[:, others].T
+        return filters.scales, planes, others
 
     def _places(self, strokes: Strokes, kept: Array) -> Array:
         at = np.unravel_index(strokes.pixels[kept], strokes.shape)

@@ -13,7 +13,7 @@ from tests.support.scenes import scene, scenes
 from vision.descriptors import LocalContrasts
 from vision.models import NeuralCRF, PixelCRF
 from vision.models.neural import opinions
-from vision.models.pixelwise import _layers, calibration, field
+from vision.models.pixelwise import _layers, calibration, field, tracing
 from vision.models.pixelwise.unet import UNet
 from vision.sheets import are_masks, block_folds, stroke_folds, stroke_numbers, typical_weights
 
@@ -95,6 +95,23 @@ def test_the_field_closes_a_gap_in_a_line_and_does_not_widen_it(step):
     assert_allclose(found.sum(axis=2), 1, atol=1e-6)
 
 
+def test_the_field_never_hands_a_pixel_to_a_third_class():
+    shares = np.tile(np.float32([0.98, 0.01, 0.01]), (21, 21, 1))
+    shares[10], shares[10, 10] = (0.01, 0.01, 0.98), (0.4, 0.39, 0.21)
+    assert (field.joined(shares)[10].argmax(axis=1) == 2).all()
+
+
+@pytest.mark.parametrize("angle", [0, 0.4, np.pi / 4, np.pi / 2, 2.5])
+def test_traces_tell_a_gap_in_a_line_from_its_side(angle):
+    down, across = np.mgrid[-32:33, -32:33]
+    places = (across + 1j * down) * np.exp(-1j * angle)
+    is_near, is_off = abs(places.real) < 3, abs(places.imag) > 1.5
+    logits = np.float32(np.dstack([0 * down, np.where(is_near | is_off, -9, 3)]))
+    own, lines = tracing.traces(logits, [1], from_masks=False)
+    gap, side = ((is_near & (abs(places.imag - by) < 1)).ravel() for by in (0, 7))
+    assert own[0, gap].max() < 0.02 and lines[1, gap].min() > 2 * lines[1, side].max()
+
+
 def test_calibration_finds_the_bias_and_gives_a_rare_class_its_area():
     rng = np.random.default_rng(0)
     logits = np.float32(np.column_stack([np.zeros(20_000), rng.normal(-4, 3, 20_000)]))
@@ -138,7 +155,7 @@ def test_a_labelled_corner_is_a_mask_and_strokes_are_not():
 
 @end_to_end
 def test_thin_walls_get_a_unet_true_areas_and_honest_figures(fitted):
-    assert isinstance(fitted.model_.networks_[-1], UNet)
+    assert isinstance(fitted.model_.networks_[0].first, UNet)
     assert fitted.model_.partner is None
     image, mask = walls(9, (200, 260))  # in tiles
     (found,) = fitted.predict_proba([image])
@@ -181,6 +198,28 @@ def test_strokes_on_one_image_find_thin_walls_and_corrections_do_no_harm():
         strokes[y : y + 3, x : x + 3] = mask[y : y + 3, x : x + 3] + 1
     second = vision.Segmenter().fit([image], strokes=[strokes]).predict([image])[0]
     assert iou(second == 2, mask == 1) > iou(first == 2, mask == 1) - 0.01
+
+
+@end_to_end
+def test_strokes_on_a_faint_and_rare_line_do_not_flood_the_image():
+    mask = np.zeros((160, 160), np.uint8)
+    cv2.circle(mask, (80, 80), 50, 1, 2)
+    image = np.float32(np.random.default_rng(0).normal(20, 0.6, mask.shape) - 0.8 * mask)
+    strokes = dabs(mask.astype(int), 12)
+    model = vision.Segmenter().fit([image], strokes=[strokes])
+    for found in model.predict([image])[0], vision.scribble(image, strokes):
+        assert iou(found == 2, mask == 1) > 0.7
+
+
+@end_to_end
+@pytest.mark.parametrize("colour", [(1, 1, 1), (0, 1, 0)])
+def test_a_model_of_one_colour_ignores_a_faint_tint(colour):
+    image, mask = walls(3)
+    image = np.uint8(np.multiply.outer((image - 350).clip(0, 250), colour))
+    model = vision.Segmenter().fit([image], strokes=[dabs(mask, 10)])
+    tinted = image + np.uint8([1, 0, 0]) * np.random.default_rng(0).integers(2, size=(96, 96, 1))
+    plain, found = model.predict([image, np.uint8(tinted)])
+    assert (found == plain).mean() > 0.98
 
 
 @end_to_end

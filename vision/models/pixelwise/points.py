@@ -9,7 +9,7 @@ from vision._types import Array
 from vision.descriptors import coding
 from vision.models.neural import opinions
 from vision.models.neural.network import Lessons, Network, Schedule, softmax
-from vision.part import Part
+from vision.part import Part, check_number
 from vision.patches.planes import blurred
 from vision.sheets import variances
 
@@ -56,6 +56,12 @@ class Points(NamedTuple):
         found: Array = self.weights / np.bincount(self.labels, self.weights)[self.labels] ** power
         return found / float(found.sum())
 
+    def widened(self, features: Array, others: Array) -> "Points":
+        """With more columns, which every view sees."""
+        return self._replace(
+            features=np.hstack([self.features, features]), others=np.hstack([self.others, others])
+        )
+
     def error(self, logits: Array) -> float:
         """The mean over the classes of the share that is missed."""
         return float(self.balanced() @ (logits.argmax(axis=1) != self.labels))
@@ -68,19 +74,33 @@ class PointNetwork(Part):
     network: Network
     smoothing: float
 
-    def logits(self, planes: Array, shape: tuple[int, ...]) -> Array:
-        """Shaped (*shape, classes), from features shaped (features, pixels)."""
+    def __post_init__(self) -> None:
+        check_number("smoothing", self.smoothing, most=10)
+
+    def logits(self, planes: Array, shape: tuple[int, ...], *more: Array) -> Array:
+        """Shaped (*shape, classes), from features shaped (features, pixels).
+
+        Only a network without smoothing may read `more` of them.
+        """
         if self.smoothing:
             return opinions.logs(self.probabilities(planes, shape))
-        return self._rows(planes).reshape(*shape, -1)
+        return self._rows(planes, *more).reshape(*shape, -1)
 
     def probabilities(self, planes: Array, shape: tuple[int, ...]) -> Array:
         shares = np.ascontiguousarray(softmax(self._rows(planes)).T).reshape(-1, *shape)
         return np.dstack([blurred(own, self.smoothing) for own in shares])
 
-    def _rows(self, planes: Array) -> Array:
-        runs = coding.runs(planes.shape[1], N_HIDDEN)
-        return np.concatenate([self.network(planes[:, run].T) for run in runs])
+    def areas(self, rows: Array) -> Array:
+        """Each class's share of the pixels that have these features."""
+        found: Array = softmax(self.network(rows)).mean(axis=0)
+        return found
+
+    def _rows(self, planes: Array, *more: Array) -> Array:
+        rows = []
+        for run in coding.runs(planes.shape[1], N_HIDDEN):
+            block = np.vstack([own[:, run] for own in (planes, *more)]) if more else planes[:, run]
+            rows.append(self.network(block.T))
+        return np.concatenate(rows)
 
 
 def best_view(points: Points, scales: Array, strokes: Array) -> tuple[View, Array]:
@@ -141,7 +161,8 @@ def trained(
 
     That holds the classes' estimated areas, and marks the others that teach the commonest one.
     """
-    rng, is_seen = np.random.default_rng(0), scales <= view.coarsest
+    rng, n_more = np.random.default_rng(0), points.features.shape[1] - len(scales)
+    is_seen = np.append(scales <= view.coarsest, np.ones(n_more, bool))
     is_used, balance = is_used if is_used.any() else ~is_used, 0.5 if from_masks else 1
     copies = np.tile(np.flatnonzero(is_used), -(-_FEWEST_ROWS // np.count_nonzero(is_used)))
     features, shares = points.features[:, is_seen][copies], points.shares[copies]
@@ -154,10 +175,12 @@ def trained(
         chances = np.append(chances, each * is_pulled)
     mean = others.mean(axis=0)
     heeded = view.fading ** scales.clip(0) * _relevance(points, scales, is_used)
-    scale = (heeded[is_seen] / (others.std(axis=0) + 1e-4)).astype(np.float32)
+    heeded = np.append(heeded, np.ones(n_more))[is_seen]
+    scale = (heeded / (others.std(axis=0) + 1e-4)).astype(np.float32)
     noise = rng.random(features.shape, np.float32) - np.float32(0.5)
     features = (features - mean) * scale + noise * np.float32(view.noise * 12**0.5)
-    n_steps = int(np.clip((len(points.labels) * shares.shape[1]) ** 0.5, 80, 400))
+    most_steps = 800 if n_more else 400
+    n_steps = int(np.clip((len(points.labels) * shares.shape[1]) ** 0.5, 80, most_steps))
     lessons = Lessons(features, shares, np.zeros(len(mean), int))
     network = Network.trained(lessons, Schedule(N_HIDDEN, n_steps, 0.02), chances, 0)
     if from_masks:
@@ -187,7 +210,8 @@ def _relevance(points: Points, scales: Array, is_used: Array) -> Array:
     """Each feature's weight. Most principal channels of many bands are noise, to be memorised."""
     if not has_bands(scales):
         return np.ones(len(scales))
-    channels, fine = np.cumsum(scales < 0) - 1, points.features[:, scales <= 0][is_used]
+    channels = np.cumsum(scales < 0) - 1
+    fine = points.features[np.ix_(is_used, np.flatnonzero(scales <= 0))]
     between, within = variances(fine, points.labels[is_used], points.weights[is_used])
     best = np.zeros(channels[-1] + 1)
     np.maximum.at(best, channels[scales <= 0], between / (between + within + 1e-12))

@@ -1,6 +1,6 @@
 """Training the pixel networks, and what they say of labels that they have not seen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from vision._types import Array
 from vision.jobs import Title, for_each
-from vision.models.pixelwise import points
+from vision.models.pixelwise import points, tracing
 from vision.models.pixelwise.descent import Descent
 from vision.models.pixelwise.filters import Filters
 from vision.models.pixelwise.points import PointNetwork, Points
+from vision.models.pixelwise.tracing import Tracer
 from vision.models.pixelwise.unet import UNet
 from vision.models.training import sampled
 from vision.sheets import (
@@ -28,12 +29,12 @@ from vision.sheets import (
 
 TRIAL = 0.7  # the share of a U-Net's steps before it is judged, and sees the held-out blocks
 # A U-Net's steps follow the labelled pixels, and then the side of a square of that many.
-PIXELS_PER_STEP, STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 1200, 0.45, 30, 1200
+PIXELS_PER_STEP, STEPS_PER_SIDE, FEWEST_STEPS, MOST_STEPS = 1200, 0.4, 30, 1200
 # Held-out errors, in mean IoU, below which nothing more is trained.
 FLAWLESS, FLAWLESS_ON_STROKES = 0.03, 0.25
 _N_POINTS, _N_STROKE_POINTS, _N_OTHERS = 150_000, 20_000, 8000
 
-PixelNetwork = PointNetwork | UNet
+PixelNetwork = PointNetwork | UNet | Tracer
 
 
 class Trial(NamedTuple):
@@ -63,11 +64,11 @@ class Trial(NamedTuple):
     def error(self) -> float:
         return min(_shortfall(self.confusion(own)) for own in self.held_out)
 
-    def needs_patches(self, sheets: Sequence[Sheet]) -> bool:
-        """Not if there is little left to gain, or if the classes are thinner than patches."""
-        if self.error <= (FLAWLESS if self.from_masks else FLAWLESS_ON_STROKES):
-            return False
-        return not _are_thin(sheets, self.places, self.points.labels, self.emphasis)
+    @property
+    def needs_patches(self) -> bool:
+        """Not if they cannot draw the classes, or if there is little left to gain."""
+        enough = FLAWLESS if self.from_masks else FLAWLESS_ON_STROKES
+        return not self.points.are_thin and self.error > enough
 
 
 def logits_of(networks: Sequence[PixelNetwork], filters: Filters, pixels: Array) -> list[Array]:
@@ -77,31 +78,42 @@ def logits_of(networks: Sequence[PixelNetwork], filters: Filters, pixels: Array)
 
 
 def quick_trial(sheets: Sequence[Sheet], filters: Filters, n_jobs: int | None) -> Trial:
-    """Of a perceptron."""
+    """Of a perceptron. On strokes of thin classes, it is judged before it gets its tracer."""
     masks, scales = [own.mask for own in sheets], filters.scales
     from_masks = are_masks(masks)
     count = (_N_POINTS if from_masks else _N_STROKE_POINTS) / len(masks)
     places, weights = map(list, zip(*(sampled(mask, count) for mask in masks), strict=True))
-    describe = partial(_described, filters, -(-_N_OTHERS // len(sheets)))
-    features, others = zip(*for_each(describe, sheets, places, n_jobs=n_jobs), strict=True)
-    labels, rows = _at(masks, places).astype(np.intp), np.vstack(features)
+    labels = _at(masks, places).astype(np.intp)
+    rows, others = _gathered(lambda pixels: [filters(pixels)], sheets, places, n_jobs)
     strokes = None if from_masks else stroke_numbers(masks, places)
     folds = _at(block_folds(masks), places) if strokes is None else stroke_folds(strokes, labels)
-    found = Points(rows, labels, np.concatenate(weights), folds, np.vstack(others))
+    emphasis = sizes = np.concatenate(weights)
     if strokes is not None:
-        typical = found._replace(weights=typical_weights(rows[:, scales <= 1], labels, strokes))
-        typical = typical._replace(are_thin=_are_thin(sheets, places, labels, typical.weights))
+        emphasis = typical_weights(rows[:, scales <= 1], labels, strokes)
+    images = [sheet.pixels for sheet in sheets]
+    own, around = (_at(each, places) for each in (images, map(surroundings, images)))
+    found = Points(rows, labels, sizes, folds, others, are_thin(own, around, labels, emphasis))
+    trial = Trial(places, found, labels >= 0, from_masks, [], [], [], emphasis)
+    if strokes is not None:
+        typical = found._replace(weights=emphasis)
+        untested = tuple(np.flatnonzero(stroke_counts(strokes, labels) == 1).tolist())
         view, logits = points.best_view(typical, scales, strokes)
-        network = points.point_network(typical, scales, view, False)
-        trial = Trial(
-            places, found, labels >= 0, False, [network], [logits], [logits], typical.weights
+        first = points.point_network(typical, scales, view, False)
+        trial = trial._replace(
+            networks=[first], held_out=[logits], final=[logits], untested=untested
         )
-        return trial._replace(untested=tuple(np.flatnonzero(stroke_counts(strokes, labels) == 1)))
+        if not found.are_thin or view.coarsest < 0:
+            return trial
+        classes = tracing.rarest(areas := first.areas(others))
+        more = _gathered(partial(_traces, first, filters, classes), sheets, places, n_jobs)
+        wider = typical.widened(*(own[:, logits.shape[1] :] for own in more))
+        tracer = Tracer(first, tracing.on_strokes(wider, scales, view, areas), classes)
+        return trial._replace(networks=[tracer])
     is_judged = (folds == 0) & np.isin(labels, labels[folds > 0])
     is_judged |= not is_judged.any()
     for view in points.LEVEL, points.SHARP:
         logits = points.trained(found, scales, view, ~is_judged, from_masks=True)(found.features)
-        trial = Trial(places, found, is_judged, True, [], [logits], [], found.weights)
+        trial = trial._replace(is_judged=is_judged, held_out=[logits])
         if trial.error <= FLAWLESS:
             break
     network = points.point_network(found, scales, view, True)
@@ -129,6 +141,8 @@ def with_unet(
         for sheet, folds in zip(sheets, block_folds([own.mask for own in sheets]), strict=True)
     ]
     networks = [descent.until(TRIAL, seen, n_jobs, title), descent.until(1, sheets, n_jobs, title)]
+    if quick.points.are_thin:
+        return _traced(quick, networks, sheets, filters, n_jobs)
     ask = partial(_logits_at, networks, filters)
     held_out, final = np.concatenate(list(for_each(ask, sheets, quick.places, n_jobs=n_jobs)), 1)
     return quick._replace(
@@ -138,22 +152,57 @@ def with_unet(
     )
 
 
-def _are_thin(sheets: Sequence[Sheet], places: list[Array], labels: Array, weights: Array) -> bool:
-    images = [sheet.pixels for sheet in sheets]
-    own, around = (_at(each, places) for each in (images, map(surroundings, images)))
-    return are_thin(own, around, labels, weights)
-
-
 def _shortfall(confusion: Array) -> float:
     """One less the mean IoU of the classes that truly occur."""
     right, true = confusion.diagonal(), confusion.sum(axis=1)
     return 1 - float(np.mean(right[true > 0] / (true + confusion.sum(axis=0) - right)[true > 0]))
 
 
-def _described(filters: Filters, n_others: int, sheet: Sheet, places: Array) -> tuple[Array, Array]:
-    planes = filters(sheet.pixels)
-    others = np.random.default_rng(0).integers(sheet.mask.size, size=n_others)
-    return planes.take(places, axis=1).T, planes.take(others, axis=1).T
+def _traced(
+    quick: Trial,
+    networks: list[UNet],
+    sheets: Sequence[Sheet],
+    filters: Filters,
+    n_jobs: int | None,
+) -> Trial:
+    """With a tracer alone. The first of the `networks` has not seen the judged pixels."""
+    areas, views = np.bincount(quick.points.labels, quick.points.weights), []
+    classes, n = tracing.rarest(areas), len(areas)
+    for first, is_used in zip(networks, (~quick.is_judged, quick.points.labels >= 0), strict=True):
+        trace = partial(_traces, first, filters, classes)
+        rows, others = _gathered(trace, sheets, quick.places, n_jobs)
+        wider = quick.points.widened(rows[:, n:], others[:, n:])
+        second = points.trained(wider, filters.scales, points.SHARP, is_used, from_masks=True)
+        views.append((rows[:, :n] + second(wider.features)) / 2)
+    tracer = Tracer(first, PointNetwork(second, 0), classes)
+    return quick._replace(networks=[tracer], held_out=views[:1], final=views[1:])
+
+
+def _traces(
+    network: PointNetwork | UNet, filters: Filters, classes: list[int], pixels: Array
+) -> list[Array]:
+    """The network's logits, and then their traces."""
+    (logits,) = logits_of([network], filters, pixels)
+    blocks = tracing.traces(logits, classes, isinstance(network, UNet))
+    return [logits.reshape(-1, logits.shape[2]).T, *blocks]
+
+
+def _gathered(
+    describe: Callable[[Array], list[Array]],
+    sheets: Sequence[Sheet],
+    places: list[Array],
+    n_jobs: int | None,
+) -> list[Array]:
+    """Rows at the `places`, and at some other pixels, of blocks shaped (features, pixels)."""
+    count = -(-_N_OTHERS // len(sheets))
+
+    def gather(sheet: Sheet, own: Array) -> list[Array]:
+        blocks = describe(sheet.pixels)
+        others = np.random.default_rng(0).integers(sheet.mask.size, size=count)
+        return [np.hstack([block.take(at, axis=1).T for block in blocks]) for at in (own, others)]
+
+    by_sheet = for_each(gather, sheets, places, n_jobs=n_jobs)
+    return [np.vstack(own) for own in zip(*by_sheet, strict=True)]
 
 
 def _logits_at(networks: list[UNet], filters: Filters, sheet: Sheet, places: Array) -> Array:
