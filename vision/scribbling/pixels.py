@@ -86,13 +86,13 @@ class Pixels:
         network = points.point_network(lessons, scales, view, False)
         if most < 1 or is_plain:
             return field.joined(network.probabilities(planes, self.shape))
-        classes = tracing.rarest(areas := network.areas(lessons.others))
+        network, guesses, classes = tracing.leading(network, lessons.others)
         earlier = network.logits(planes, self.shape)
         blocks = tracing.traces(earlier, classes, from_masks=False)
         more = (np.hstack([block[:, own].T for block in blocks]) for own in (at, others))
-        second = tracing.on_strokes(lessons.widened(*more), scales, view, areas)
+        second = tracing.on_strokes(lessons.widened(*more), scales, view, guesses)
         logits = tracing.Tracer(network, second, classes).combined(planes, earlier, blocks)
-        return field.joined(softmax(logits.reshape(-1, len(areas))).reshape(logits.shape))
+        return field.joined(softmax(logits.reshape(-1, logits.shape[2])).reshape(logits.shape))
 
     @cached_property
     def _described(self) -> tuple[Array, Array, Array]:

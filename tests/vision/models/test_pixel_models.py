@@ -201,14 +201,15 @@ def test_strokes_on_one_image_find_thin_walls_and_corrections_do_no_harm():
 
 
 @end_to_end
-def test_strokes_on_a_faint_and_rare_line_do_not_flood_the_image():
+@pytest.mark.parametrize(("thickness", "contrast"), [(2, 0.6), (1, 1.8)])
+def test_strokes_on_a_rare_line_neither_flood_the_image_nor_lose_it(thickness, contrast):
     mask = np.zeros((160, 160), np.uint8)
-    cv2.circle(mask, (80, 80), 50, 1, 2)
-    image = np.float32(np.random.default_rng(0).normal(20, 0.6, mask.shape) - 0.8 * mask)
+    cv2.circle(mask, (80, 80), 50, 1, thickness)
+    image = np.float32(np.random.default_rng(0).normal(20, 0.6, mask.shape) - contrast * mask)
     strokes = dabs(mask.astype(int), 12)
     model = vision.Segmenter().fit([image], strokes=[strokes])
     for found in model.predict([image])[0], vision.scribble(image, strokes):
-        assert iou(found == 2, mask == 1) > 0.7
+        assert iou(found == 2, mask == 1) > 0.56
 
 
 @end_to_end

@@ -90,11 +90,6 @@ class PointNetwork(Part):
         shares = np.ascontiguousarray(softmax(self._rows(planes)).T).reshape(-1, *shape)
         return np.dstack([blurred(own, self.smoothing) for own in shares])
 
-    def areas(self, rows: Array) -> Array:
-        """Each class's share of the pixels that have these features."""
-        found: Array = softmax(self.network(rows)).mean(axis=0)
-        return found
-
     def _rows(self, planes: Array, *more: Array) -> Array:
         rows = []
         for run in coding.runs(planes.shape[1], N_HIDDEN):

@@ -17,7 +17,9 @@ MOST_TRACED = 3  # classes
 N_DIRECTIONS, N_SIZES = 8, 3
 ALONG, ACROSS, REACH = 2.9, 0.7, 5  # a line's deviations and half its length, in halved pixels
 NOISE_ON_STROKES = 0.85  # which the first network knows by heart
-RARE, CAUTION = 0.37, 2  # a class's area beside the commonest, and the power of its odds below it
+RARE = 0.37  # the area, beside the commonest class's, below which a class needs more proof
+CAUTION, MOST_CAUTION = 6, 3  # its logits fall by so much for its rarity and doubt, and at most
+SMOOTHING = 0.8  # pixels, of the first network on strokes; more would erase a sharp, fine line
 
 
 @dataclass(eq=False)
@@ -46,13 +48,23 @@ def rarest(areas: Array) -> list[int]:
     return classes
 
 
-def on_strokes(points: Points, scales: Array, view: View, areas: Array) -> PointNetwork:
+def leading(network: PointNetwork, others: Array) -> tuple[PointNetwork, Array, list[int]]:
+    """From strokes: the first network, its probabilities at `others`, and the classes to trace."""
+    guesses = softmax(network.network(others))
+    return PointNetwork(network.network, SMOOTHING), guesses, rarest(guesses.mean(axis=0))
+
+
+def on_strokes(points: Points, scales: Array, view: View, guesses: Array) -> PointNetwork:
     """A second network, from points that have been widened by the first one's traces.
 
-    Strokes make all classes look alike in size, so those whose `areas` were small need more proof.
+    Strokes make all classes look alike in size. So a class needs more proof if the first network's
+    `guesses` at the other pixels make it rare, and are unsure of it.
     """
     second = point_network(points, scales, view._replace(noise=NOISE_ON_STROKES), False).network
-    second.outer_bias += CAUTION * np.log(np.clip(areas / (RARE * areas.max()), 0.1, 1))
+    areas = guesses.mean(axis=0)
+    doubts = 1 - np.square(guesses).mean(axis=0) / areas
+    rarities = np.log(RARE * areas.max() / areas).clip(0)
+    second.outer_bias -= np.minimum(CAUTION * doubts * rarities, MOST_CAUTION)
     return PointNetwork(second, 0)
 
 

@@ -104,10 +104,10 @@ def quick_trial(sheets: Sequence[Sheet], filters: Filters, n_jobs: int | None) -
         )
         if not found.are_thin or view.coarsest < 0:
             return trial
-        classes = tracing.rarest(areas := first.areas(others))
+        first, guesses, classes = tracing.leading(first, others)
         more = _gathered(partial(_traces, first, filters, classes), sheets, places, n_jobs)
         wider = typical.widened(*(own[:, logits.shape[1] :] for own in more))
-        tracer = Tracer(first, tracing.on_strokes(wider, scales, view, areas), classes)
+        tracer = Tracer(first, tracing.on_strokes(wider, scales, view, guesses), classes)
         return trial._replace(networks=[tracer])
     is_judged = (folds == 0) & np.isin(labels, labels[folds > 0])
     is_judged |= not is_judged.any()
