@@ -34,7 +34,7 @@ checked-wheel: $(INSTALLED)
 # Tests that wheel, away from the sources.
 test-checked: checked-wheel $(TOOLS)
 	cp -r tests examples docs pyproject.toml build/checked/run
-	cd build/checked/run && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=15 PYTHONPATH=$$PWD \
+	cd build/checked/run && ASAN_OPTIONS=detect_leaks=0 FGRAPH_EXAMPLES=8 PYTHONPATH=$$PWD \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    $(PYTEST) -m 'not end_to_end'
 

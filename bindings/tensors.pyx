@@ -135,3 +135,6 @@ def annealed(
         anneal_tree(&t, hottest, coldest, work, best_inputs, &caller.watch)
     caller.finish()
     return best
+
+
+WIDEST = WIDEST_NODE

@@ -259,7 +259,7 @@ def _summed(model: Model, per_table: list[Array]) -> Array:
         scope_start=np.zeros(n_factors + 1, np.int64), kind=np.zeros(n_factors, np.int32)
     )
     pools = [Tables(numbers, np.arange(numbers.shape[-1] + 1)) for numbers in per_table]
-    rows = model.row_shape if per_table[1].size else (1,)
+    rows = model.row_shape if pools[1].count else (1,)
     values = Values(model.values.table_of, *pools)
     return scoring.log_scores(Model(constants, values), np.empty((*rows, 0), np.int32))
 
