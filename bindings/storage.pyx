@@ -147,10 +147,14 @@ def append_structured(builder, scope, encode, scopes_type):
     return append_factor(builder, ids, arity, number, as_type(values, cnp.NPY_FLOAT64), VERBATIM)
 
 
+cdef inline bint is_plain_number(value) noexcept:
+    return type(value) is float or type(value) is int and -1e18 < value < 1e18
+
+
 cdef double* copy_floats(values, const cnp.npy_intp* shape, int n_axes, double* out) noexcept:
-    """Returns where the copy ends, or NULL if `values` are not floats in lists of this shape."""
+    """Returns where the copy ends, or NULL if `values` are not numbers in lists of this shape."""
     if n_axes == 0:
-        if type(values) is not float:
+        if not is_plain_number(values):
             return NULL
         out[0] = values
         return out + 1
@@ -164,14 +168,14 @@ cdef double* copy_floats(values, const cnp.npy_intp* shape, int n_axes, double* 
 
 
 def plain_floats(values):
-    """A small table given as nested lists of floats, as an array; None for anything else."""
+    """A small table given as nested lists of numbers, as an array; None for anything else."""
     cdef cnp.npy_intp shape[QUICK_ARITY]
     cdef i64 n_axes = 0, size = 1
     part = values
     while type(part) is list and part and n_axes < QUICK_ARITY and size <= QUICK_ENTRIES:
         shape[n_axes], size, n_axes = len(part), size * len(part), n_axes + 1
         part = (<list>part)[0]
-    if type(part) is not float or size > QUICK_ENTRIES:
+    if not is_plain_number(part) or size > QUICK_ENTRIES:
         return None
     array = cnp.PyArray_EMPTY(n_axes, shape, cnp.NPY_FLOAT64, 0)
     return None if copy_floats(values, shape, n_axes, doubles(array)) == NULL else array

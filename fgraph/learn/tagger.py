@@ -65,7 +65,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         forbidden: Any = None,
         sparse: bool = True,
         classes: Any = None,
-        tol: float = 5e-5,
+        tol: float = 1e-5,
         threads: int | None = None,
         progress: bool | ProgressCallback = False,
     ) -> None:

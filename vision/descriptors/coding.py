@@ -1,15 +1,11 @@
 """Dictionaries and projections that descriptors learn without labels."""
 
-import threading
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lu, qr
 from scipy.sparse import csc_array
-from threadpoolctl import threadpool_limits
 
-from fgraph.threads import one_blas_thread
 from vision._types import Array
 from vision.descriptors import _dense
 from vision.errors import VisionError
@@ -19,7 +15,6 @@ K_MEANS_ROUNDS = 10
 POWER_ROUNDS = 2
 MAX_WORDS = 10_000
 LEAST_LOG = -30  # keeps weights clear of subnormal numbers, which are slow
-_clustering = threading.Lock()  # descriptors learn in threads, which share the warning filters
 
 
 def some_of(count: int, total: int, n_images: int, rng: np.random.Generator) -> Array:
@@ -56,19 +51,17 @@ def nearest(points: Array, centres: Array) -> Array:
 
 
 def k_means(points: Array, k: int) -> Array:
-    """Centres shaped (k, d), by Lloyd's rounds. With too few points, some centres repeat."""
+    """Centres shaped (k, d), by Lloyd's rounds. With too few points, some centres repeat.
+
+    scikit-learn's KMeans, from the same start, is slower and gave the presets worse accuracy.
+    """
     if len(points) == 0:
         return np.zeros((k, points.shape[1]), np.float32)
-    centres: Array = points[np.resize(np.random.default_rng(0).permutation(len(points)), k)]
-    if len(points) > k:
-        with _clustering:
-            from sklearn.cluster import KMeans  # slow to import, and labelling does not need it
-
-            # More OpenMP threads would change how sums round, and hang after a fork.
-            with one_blas_thread(), threadpool_limits(1, "openmp"), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Number of distinct clusters")
-                search = KMeans(k, init=centres, n_init=1, max_iter=K_MEANS_ROUNDS, tol=0)
-                centres = search.fit(points).cluster_centers_
+    centres = points[np.resize(np.random.default_rng(0).permutation(len(points)), k)]
+    for _ in range(K_MEANS_ROUNDS):
+        members = one_hot(nearest(points, centres), k)
+        counts = members.sum(axis=1)[:, None]
+        np.divide(members @ points, counts, out=centres, where=counts > 0)
     return centres
 
 
@@ -76,7 +69,6 @@ def principal_axes(rows: Array, n: int, mirror: Array | None = None) -> tuple[Ar
     """The mean, and axes shaped (d, n) by falling variance. Those with no variance are zero.
 
     With `mirror`, an order of the columns that undoes itself, each row also counts in that order.
-    scikit-learn's PCA would need those rows written out, and then takes three times as long.
     """
     order = np.arange(rows.shape[1]) if mirror is None else mirror
     mean, d = rows.mean(axis=0), len(order)
@@ -85,7 +77,7 @@ def principal_axes(rows: Array, n: int, mirror: Array | None = None) -> tuple[Ar
     products = centred.T @ centred / (2 * len(rows))
     variances, axes = eigh(products + products[order][:, order], subset_by_index=(d - n, d - 1))
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(n)])
-    axes *= _is_real(variances)
+    axes *= variances > max(1e-5 * variances[-1], 1e-9)
     return mean, np.ascontiguousarray(axes[:, ::-1])
 
 
@@ -94,21 +86,14 @@ def leading_axes(rows: Array, n: int) -> tuple[Array, Array]:
 
     Centres `rows` in place.
     """
-    from sklearn.utils.extmath import randomized_svd
-
     mean, n = rows.mean(axis=0), min(n, rows.shape[1])
     rows -= mean
-    _, lengths, axes = randomized_svd(
-        rows, n, n_iter=POWER_ROUNDS, power_iteration_normalizer="LU", random_state=0
-    )
-    axes = np.ascontiguousarray(axes.T) * _is_real(lengths**2 / len(rows))
+    mixes = np.random.default_rng(0).standard_normal((len(rows), n + 10), np.float32)
+    for _ in range(POWER_ROUNDS):
+        mixes = lu(rows @ (mixes.T @ rows).T, permute_l=True)[0]  # keeps the columns apart
+    basis = qr((mixes.T @ rows).T, mode="economic")[0]
+    axes = basis @ principal_axes(rows @ basis, min(n, basis.shape[1]))[1]
     return mean, np.pad(axes, ((0, 0), (0, n - axes.shape[1])))
-
-
-def _is_real(variances: Array) -> Array:
-    """Which variances are more than rounding errors."""
-    found: Array = variances > max(1e-5 * variances.max(), 1e-9)
-    return found
 
 
 def root_shares(histograms: Array) -> Array:
